@@ -1,0 +1,81 @@
+"""How many tokens to guess in a round: the rules that do not look at costs."""
+
+from collections.abc import Sequence
+
+from ..errors import check_count, check_number
+from .drafters import Drafter, Guess
+from .model import Array
+
+MAX_GUESSES = 16  # a round's ceiling, for the rules that have none of their own
+
+
+class Lookahead:
+    """Ask the drafters, in their order, for one guess after another while `wants_more` says so."""
+
+    rows_wanted = 1  # how many of the prompt's last logits `start` receives
+
+    def start(self, drafters: Sequence[Drafter], prompt: list[int], logits: Array, budget: int) -> None:
+        """Begin a generation, forgetting the last one."""
+        self.drafters = drafters
+        for drafter in drafters:
+            drafter.read(prompt)
+
+    def propose(self, text: list[int], room: int) -> list[Guess]:
+        guesses: list[Guess] = []
+        while len(guesses) < room and self.wants_more(guesses):
+            ahead = text + [guess.token for guess in guesses]
+            guess = next(filter(None, (drafter.guess(ahead) for drafter in self.drafters)), None)
+            if guess is None:
+                break
+            guesses.append(guess)
+        return guesses
+
+    def wants_more(self, guesses: Sequence[Guess]) -> bool:
+        raise NotImplementedError
+
+    def learn(self, guesses: Sequence[Guess], accepted: int, following: int) -> None:
+        """Hear how the round went. `following` is the target's own token after the accepted guesses."""
+
+
+class Static(Lookahead):
+    """Always K guesses."""
+
+    def __init__(self, k: int = 5) -> None:
+        check_count("k", k)
+        self.k = k
+
+    def wants_more(self, guesses: Sequence[Guess]) -> bool:
+        return len(guesses) < self.k
+
+
+class Heuristic(Static):
+    """Start at K; two more after a round with no rejection, one fewer after any other."""
+
+    def __init__(self, k: int = 5) -> None:
+        super().__init__(k)
+        self.first_k = k
+
+    def start(self, drafters: Sequence[Drafter], prompt: list[int], logits: Array, budget: int) -> None:
+        super().start(drafters, prompt, logits, budget)
+        self.k = self.first_k
+
+    def learn(self, guesses: Sequence[Guess], accepted: int, following: int) -> None:
+        if guesses:
+            grown = min(self.k + 2, max(MAX_GUESSES, self.first_k))
+            self.k = grown if accepted == len(guesses) else max(self.k - 1, 1)
+
+
+class Threshold(Lookahead):
+    """Guess until the draft's confidence falls below the threshold.
+
+    The doubtful guess is kept. Dropping a sampled token for being unlikely would change the distribution
+    that the guesses come from, and the output with it.
+    """
+
+    def __init__(self, threshold: float = 0.4, limit: int = MAX_GUESSES) -> None:
+        check_number("threshold", threshold, 0, 1, above=True)
+        check_count("limit", limit)
+        self.threshold, self.limit = threshold, limit
+
+    def wants_more(self, guesses: Sequence[Guess]) -> bool:
+        return not guesses or (len(guesses) < self.limit and guesses[-1].confidence >= self.threshold)

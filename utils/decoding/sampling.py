@@ -1,0 +1,75 @@
+"""From logits to probabilities, and from probabilities to a choice."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..errors import check_count, check_number
+from .model import Array
+
+
+def softmax(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Temperature, then top-k, then top-p. Temperature 0 is greedy; `top_k=0` and `top_p=1` cut nothing."""
+
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("temperature", self.temperature, 0)
+        check_count("top_k", self.top_k, least=0)
+        check_number("top_p", self.top_p, 0, 1, above=True)
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature == 0 or self.top_k == 1
+
+    def probabilities(self, logits: Array) -> Array:
+        """The distribution that one row of logits stands for under these settings."""
+        p = np.zeros(len(logits))
+        if self.greedy:
+            p[logits.argmax()] = 1
+            return p
+        with np.errstate(over="ignore"):  # a tiny temperature sends the losers to -inf, as it should
+            scaled = (logits.astype(np.float64) - logits.max()) / self.temperature
+        if self.top_k == 0 and self.top_p == 1:
+            return softmax(scaled)
+        kept = np.arange(len(scaled))
+        if 0 < self.top_k < len(scaled):  # sort only the contenders
+            kept = np.flatnonzero(scaled >= np.partition(scaled, -self.top_k)[-self.top_k])
+        kept = kept[np.argsort(-scaled[kept], kind="stable")][: self.top_k or None]
+        kept = kept[: int(np.searchsorted(softmax(scaled[kept]).cumsum(), self.top_p - 1e-12)) + 1]
+        p[kept] = softmax(scaled[kept])
+        return p
+
+
+GREEDY = Sampling()
+
+
+class Dice(Protocol):
+    """Every random choice goes through these two calls, so that `exact` can enumerate them."""
+
+    def pick(self, weights: Array) -> int: ...
+
+    def flip(self, chance: float) -> bool: ...
+
+
+class SeededDice:
+    def __init__(self, seed: int | None = None) -> None:
+        if seed is not None:
+            check_count("seed", seed, least=0)
+        self._rng = np.random.default_rng(seed)
+
+    def pick(self, weights: Array) -> int:
+        cumulative = weights.cumsum()
+        return int(np.searchsorted(cumulative, self._rng.random() * cumulative[-1], side="right"))
+
+    def flip(self, chance: float) -> bool:
+        return bool(self._rng.random() < chance)

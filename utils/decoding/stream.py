@@ -1,0 +1,56 @@
+"""Tokens in, text out: whole characters only, and nothing at or past a stop string."""
+
+from collections.abc import Callable, Sequence
+
+INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
+
+
+class TextStream:
+    """`tokens` ends with the one that completed a stop string; `text` ends just before that string."""
+
+    def __init__(
+        self,
+        detokenize: Callable[[list[int]], str],
+        stop: Sequence[str] = (),
+        on_text: Callable[[str], object] | None = None,
+    ) -> None:
+        self._detokenize, self._stop, self._on_text = detokenize, stop, on_text
+        self.tokens: list[int] = []
+        self.text = ""
+        self.stopped = False
+        self._held = ""  # decoded, but possibly the start of a stop string
+        self._anchor = self._done = 0  # tokens[_anchor:_done] is context: spacing can depend on the token before
+
+    def push(self, token: int) -> None:
+        if self.stopped:
+            return
+        self.tokens.append(token)
+        fresh = self._fresh()
+        whole = fresh.rstrip(INCOMPLETE)
+        if whole and (whole == fresh or any(stop in self._held + whole for stop in self._stop)):
+            self._anchor, self._done = self._done, len(self.tokens)
+            self._release(whole, final=False)
+
+    def close(self) -> None:
+        """Release what was held back."""
+        if not self.stopped:
+            self._release(self._fresh(), final=True)
+            self._done = len(self.tokens)
+
+    def _fresh(self) -> str:
+        known = self._detokenize(self.tokens[self._anchor : self._done])
+        return self._detokenize(self.tokens[self._anchor :])[len(known) :]
+
+    def _release(self, fresh: str, final: bool) -> None:
+        text = self._held + fresh
+        hits = [text.index(stop) for stop in self._stop if stop in text]
+        self.stopped = bool(hits)
+        if hits or final:
+            cut = min(hits, default=len(text))
+        else:
+            starts = (i for i in range(len(text)) if any(stop.startswith(text[i:]) for stop in self._stop))
+            cut = next(starts, len(text))
+        self.text += text[:cut]
+        self._held = text[cut:]
+        if cut and self._on_text:
+            self._on_text(text[:cut])

@@ -1,0 +1,69 @@
+"""The two verification rules. Both return how many guesses to keep and the token that follows them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .drafters import Guess
+from .model import Array
+from .sampling import Dice, Sampling
+
+Verifier = Callable[[Sequence[Guess], Array, Sampling, Dice], tuple[int, int]]
+
+
+def draft_distribution(guess: Guess, size: int) -> Array:
+    """A guess made without chance is a draw from a distribution with all its mass on one token."""
+    if guess.p_draft is not None:
+        return guess.p_draft
+    p_draft = np.zeros(size)
+    p_draft[guess.token] = 1
+    return p_draft
+
+
+def residual(p_target: Array, p_draft: Array) -> Array:
+    """Where the target has mass that the draft does not supply (not normalised)."""
+    return np.maximum(p_target - p_draft, 0)
+
+
+def verify_greedy(guesses: Sequence[Guess], logits: Array) -> tuple[int, int]:
+    best = logits.argmax(axis=1).tolist()
+    kept = next((i for i, guess in enumerate(guesses) if guess.token != best[i]), len(guesses))
+    return kept, best[kept]
+
+
+def verify_tokens(guesses: Sequence[Guess], logits: Array, sampling: Sampling, dice: Dice) -> tuple[int, int]:
+    """Token by token (Leviathan et al.; Chen et al.). `logits` has one row more than there are guesses."""
+    if sampling.greedy:
+        return verify_greedy(guesses, logits)
+    for i, guess in enumerate(guesses):
+        p_target = sampling.probabilities(logits[i])
+        p_draft = draft_distribution(guess, len(p_target))
+        if not dice.flip(min(1.0, p_target[guess.token] / p_draft[guess.token])):
+            left = residual(p_target, p_draft)
+            return i, dice.pick(left if left.any() else p_target)  # empty only through rounding
+    return len(guesses), dice.pick(sampling.probabilities(logits[-1]))
+
+
+def verify_block(guesses: Sequence[Guess], logits: Array, sampling: Sampling, dice: Dice) -> tuple[int, int]:
+    """Block verification (Sun et al.): a later guess that the target likes can rescue a doubtful earlier one.
+
+    `weight` is the chance that the first i guesses survive. Each prefix gets its own coin, and the longest
+    prefix whose coin comes up is kept. On average it keeps at least as many as `verify_tokens`.
+    """
+    if sampling.greedy:
+        return verify_greedy(guesses, logits)
+    weight, kept = 1.0, 0
+    p_target = following = sampling.probabilities(logits[0])
+    for i, guess in enumerate(guesses):
+        p_draft = draft_distribution(guess, len(p_target))
+        left = residual(weight * p_target, p_draft)
+        mass = float(left.sum())
+        if mass > 0 and dice.flip(mass / (mass + (1 - weight))):
+            kept, following = i, left
+        weight = min(1.0, weight * p_target[guess.token] / p_draft[guess.token])
+        if weight == 0:
+            break
+        p_target = sampling.probabilities(logits[i + 1])
+    if dice.flip(weight):
+        kept, following = len(guesses), p_target
+    return kept, dice.pick(following)

@@ -1,0 +1,62 @@
+"""Which OpenVINO devices there are, and what this machine is."""
+
+import os
+import platform
+from collections.abc import Collection
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import openvino as ov
+import psutil
+
+from .errors import DraftlabError
+
+
+@cache
+def core() -> ov.Core:
+    return ov.Core()
+
+
+def devices(exclude: Collection[str] = ()) -> dict[str, str]:
+    """Device to full name, CPU first. Excluding "GPU" removes GPU.0 and GPU.1 too."""
+    unwanted = {name.upper() for name in exclude}
+    found = [name for name in core().available_devices if not unwanted & {name, name.split(".")[0]}]
+    found.sort(key=lambda name: name != "CPU")
+    return {name: str(core().get_property(name, "FULL_DEVICE_NAME")).strip() for name in found}
+
+
+def resolve_device(name: str) -> str:
+    """OpenVINO's spelling of `name`. "gpu" means the first GPU."""
+    wanted, found = name.strip().upper(), devices()
+    for device in found:
+        if wanted in (device, device.split(".")[0]):
+            return device
+    raise DraftlabError(f"There is no device {name!r} here. Choose from: {', '.join(found)}.")
+
+
+def describe_machine(device: str = "CPU") -> dict[str, Any]:
+    return {
+        "device": device,
+        "device_name": devices()[device],
+        "capabilities": list(core().get_property(device, "OPTIMIZATION_CAPABILITIES")),
+        "logical_cores": os.cpu_count(),
+        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+
+
+def library_versions() -> dict[str, str]:
+    names = ("openvino", "openvino-genai", "openvino-tokenizers", "numpy")
+    return {"python": platform.python_version(), **{name: version(name) for name in names}}
+
+
+def check_versions() -> dict[str, str]:
+    """The library versions, once the three OpenVINO packages are known to be one release."""
+    versions = library_versions()
+    ours = {name: number for name, number in versions.items() if name.startswith("openvino")}
+    if len({tuple(number.split(".")[:3]) for number in ours.values()}) > 1:
+        raise DraftlabError(
+            f"The OpenVINO packages are from different releases ({ours}). Run: pip install -U {' '.join(ours)}"
+        )
+    return versions

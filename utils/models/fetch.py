@@ -1,0 +1,185 @@
+"""Turn a Hub id or a folder into a folder that OpenVINO can load, and a pair into two of them."""
+
+import shutil
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import constants
+
+from .. import storage
+from ..errors import DraftlabError
+from ..progress import say
+from . import converter, hub, resources, store, vocab
+from .pairs import Pair, find_pair
+
+BYTES_PER_16_BIT_BYTE = {"fp16": 1.0, "int8": 0.5, "int4": 0.3, "integer": 0.6}
+PRECISIONS = tuple(BYTES_PER_16_BIT_BYTE)
+
+
+@dataclass(frozen=True)
+class LocalPair:
+    """A pair whose models are on disk."""
+
+    pair: Pair
+    target: Path
+    draft: Path
+
+    def with_target(self, precision: str) -> "LocalPair":
+        """The same pair with the target in another format, converted on first need."""
+        return replace(self, target=fetch(self.pair.target, precision))
+
+    def with_draft(self, folder: Path) -> "LocalPair":
+        """The same target with another converted draft."""
+        _compare_folders(self.target, folder, self.pair.target, folder.name)
+        return replace(self, draft=folder)
+
+
+class Source:
+    """One model at one precision. It asks the Hub only if the cache cannot answer."""
+
+    def __init__(self, name: str | Path, precision: str, trust_remote_code: bool = False) -> None:
+        if precision not in PRECISIONS:
+            raise DraftlabError(f"precision must be one of {', '.join(PRECISIONS)}; got {precision!r}.")
+        self.name, self.precision, self.trust_remote_code = str(name), precision, trust_remote_code
+        path = Path(name).expanduser()
+        self.local = path.resolve() if path.is_dir() else None
+        if not self.local and (isinstance(name, Path) or path.is_absolute() or self.name.startswith(".")):
+            raise DraftlabError(f"There is no folder {name}. Give a model's folder, or a Hub id such as owner/name.")
+        if self.local and not (self.local / "config.json").is_file():
+            raise DraftlabError(f"{name} has no config.json. Give the folder of an OpenVINO or Transformers model.")
+
+    def folder(self, variant: str) -> Path:
+        return store.folder_for(self.local or self.name, variant)
+
+    def ready(self) -> Path | None:
+        if self.precision == "integer":
+            variants = ["integer"]
+        elif self.local and any(self.local.glob("openvino_*")):
+            store.check_files(self.local, self.name)
+            return self.local
+        else:
+            variants = ["published", self.precision]
+        return next((folder for folder in map(self.folder, variants) if store.is_whole(folder)), None)
+
+    @cached_property
+    def listing(self) -> hub.Listing | None:
+        """What there is to download; None if the checkpoint is on disk."""
+        if self.local:
+            return None
+        try:
+            return hub.list_repo(self.name, self.trust_remote_code)
+        except DraftlabError:
+            if (cached := hub.cached_checkpoint(self.name)) is None:
+                raise
+            self._offline = cached
+            return None
+
+    def checkpoint(self) -> Path:
+        return self.listing.download() if self.listing else self.local or self._offline
+
+    @property
+    def needs_export(self) -> bool:
+        return not (self.listing and self.listing.is_openvino)
+
+    def size(self) -> int:
+        if self.listing:
+            return self.listing.size
+        return sum(file.stat().st_size for file in self.checkpoint().iterdir() if file.is_file())
+
+    def vocabulary(self) -> dict[int, str] | None:
+        """Read from tokenizer.json alone, so that a mismatch costs no large download."""
+        if folder := self.ready() or (None if self.listing else self.checkpoint()):
+            return vocab.from_tokenizer_json(folder / "tokenizer.json")
+        if self.listing and "tokenizer.json" in self.listing.files:
+            return vocab.from_tokenizer_json(self.listing.download_file("tokenizer.json"))
+        return None
+
+    def get(self) -> Path:
+        if folder := self.ready():
+            return folder
+        if self.needs_export:
+            return store.build(self.folder(self.precision), self._export)
+        return store.build(self.folder("published"), self._download, resume=True)
+
+    def _download(self, out: Path) -> dict[str, Any]:
+        assert self.listing is not None
+        say(f"Downloading {self.name} ({self.size() / 1e9:.1f} GB)")
+        self.listing.download(out)
+        shutil.rmtree(out / ".cache", ignore_errors=True)
+        return {"source": self.name, "precision": "published"}
+
+    def _export(self, out: Path) -> dict[str, Any]:
+        say(f"Fetching {self.name} ({self.size() / 1e9:.1f} GB) to convert it")
+        converter.export(self.checkpoint(), out, self.precision, self.name, self.trust_remote_code)
+        return {"source": self.name, "precision": self.precision}
+
+
+def _check_room(sources: list[Source], what: str, memory_gb: float | None = None) -> None:
+    missing = [source for source in sources if not source.ready()]
+    if not missing:
+        return
+    exports = [source for source in missing if source.needs_export]
+    disk = [
+        (storage.models_home(), s.size() * (BYTES_PER_16_BIT_BYTE[s.precision] if s.needs_export else 1))
+        for s in missing
+    ]
+    disk += [(Path(constants.HF_HUB_CACHE), s.size()) for s in exports if s.listing and not hub.cached_checkpoint(s.name)]
+    if exports and not converter.is_installed():
+        disk.append((storage.home(), converter.DISK_BYTES))
+    resources.check_disk(disk, what)
+    estimate = max([1.3 * sum(s.size() for s in missing), *(2 * s.size() for s in exports)])
+    resources.check_memory(memory_gb * 1e9 if memory_gb else estimate, what)
+
+
+def _compare_folders(target: Path, draft: Path, target_name: str, draft_name: str) -> None:
+    ours, theirs = (vocab.from_tokenizer_json(folder / "tokenizer.json") for folder in (target, draft))
+    if ours is None or theirs is None:
+        ours, theirs = vocab.from_openvino(target), vocab.from_openvino(draft)
+    vocab.compare(ours, theirs, target_name, draft_name)
+
+
+def fetch(model: str | Path, precision: str = "int8", *, trust_remote_code: bool = False) -> Path:
+    """The folder of `model` in OpenVINO's format. A model already in that format keeps its own precision.
+
+    "integer" is the exception: it rewrites the linear layers of the 16-bit (or the published) model.
+    """
+    source = Source(model, precision, trust_remote_code)
+    if folder := source.ready():
+        return folder
+    if precision != "integer":
+        _check_room([source], source.name)
+        return source.get()
+
+    from .integer import write_integer_model
+
+    original = fetch(model, "fp16", trust_remote_code=trust_remote_code)
+    resources.check_disk([(storage.models_home(), store.weight_bytes(original))], source.name)
+
+    def rewrite(out: Path) -> dict[str, Any]:
+        return {"source": source.name, "precision": precision, "left_alone": write_integer_model(original, out)}
+
+    return store.build(source.folder(precision), rewrite)
+
+
+def prepare(pair: str | Pair, *, trust_remote_code: bool = False) -> LocalPair:
+    """Check that a pair fits this machine and each other, then download and convert what is missing."""
+    pair = find_pair(pair)
+    target = Source(pair.target, pair.target_precision, trust_remote_code)
+    draft = Source(pair.draft, pair.draft_precision, trust_remote_code)
+    if not (target.ready() and draft.ready()):
+        if (ours := target.vocabulary()) and (theirs := draft.vocabulary()):
+            vocab.compare(ours, theirs, pair.target, pair.draft)
+        _check_room([target, draft], pair.name, pair.memory_gb)
+        if pair.note:
+            say(pair.note)
+    # The draft comes first: if it is refused, no time has gone into the larger download.
+    draft_folder, target_folder = (fetch(s.name, s.precision, trust_remote_code=trust_remote_code) for s in (draft, target))
+    _compare_folders(target_folder, draft_folder, pair.target, pair.draft)
+    return LocalPair(pair, target_folder, draft_folder)
+
+
+def cached_variants(model: str) -> list[Path]:
+    folders = (store.folder_for(model, variant) for variant in ("published", *PRECISIONS))
+    return [folder for folder in folders if store.is_whole(folder)]

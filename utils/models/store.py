@@ -1,0 +1,118 @@
+"""The cache of model folders. A folder appears whole or not at all."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from .. import storage
+from ..errors import DraftlabError
+from ..progress import say
+
+MANIFEST = "draftlab.json"
+MODEL_FILES = (
+    *(f"openvino_{part}.{ending}" for part in ("model", "tokenizer", "detokenizer") for ending in ("xml", "bin")),
+    "config.json",
+)
+
+
+def fingerprint(folder: Path) -> str:
+    """Changes when the folder's files do."""
+    files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.iterdir()) if f.is_file()]
+    return hashlib.sha256(repr((str(folder.resolve()), files)).encode()).hexdigest()[:12]
+
+
+def folder_for(source: str | Path, variant: str) -> Path:
+    """Where a variant of a Hub repository (a string) or of a local folder (a path) is kept."""
+    if isinstance(source, Path):
+        name = re.sub(r"[^A-Za-z0-9._-]+", "_", source.name)[:40] + "-" + fingerprint(source)
+    else:
+        name = source.replace("/", "--")
+    return storage.models_home() / f"{name}--{variant}"
+
+
+def is_whole(folder: Path) -> bool:
+    manifest = storage.load_cached(folder / MANIFEST, "model")
+    return manifest is not None and all(
+        (folder / name).is_file() and (folder / name).stat().st_size == size for name, size in manifest["files"].items()
+    )
+
+
+def check_files(folder: Path, name: str) -> None:
+    if missing := [file for file in MODEL_FILES if not (folder / file).is_file()]:
+        raise DraftlabError(
+            f"{name} lacks {', '.join(missing)}. Export it again with optimum-cli and openvino-tokenizers installed."
+        )
+
+
+def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
+    path = folder / name
+    try:
+        return dict(json.loads(path.read_text("utf-8"))) if path.is_file() else {}
+    except ValueError as error:
+        raise DraftlabError(f"{path} is not valid JSON ({error}). Repair it or export the model again.") from error
+
+
+def weight_bytes(folder: Path) -> int:
+    return (folder / "openvino_model.bin").stat().st_size
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other kernels away from `path`. The system drops the lock if this process dies."""
+    locks = storage.home() / "locks"  # not beside the models: a mounted drive may have no locking
+    locks.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(locks / f"{path.name}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        say(f"Waiting for another process that is preparing {path.name}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def build(folder: Path, fill: Callable[[Path], dict[str, Any]], *, resume: bool = False) -> Path:
+    """Have `fill` write the model elsewhere, then move it to `folder`. What it returns goes into the manifest.
+
+    With `resume`, an interrupted attempt's files are left for the next one. Otherwise each attempt has a
+    place of its own, out of reach of a converter that outlived its kernel.
+    """
+    if is_whole(folder):
+        return folder
+    attempts = folder.parent / ".partial" / folder.name
+    try:
+        with locked(folder):
+            if is_whole(folder):
+                return folder
+            if not resume:
+                shutil.rmtree(attempts, ignore_errors=True)
+            staging = attempts / ("download" if resume else uuid.uuid4().hex[:8])
+            staging.mkdir(parents=True, exist_ok=True)
+            try:
+                record = fill(staging)
+                check_files(staging, record["source"])
+                files = {f.name: f.stat().st_size for f in staging.iterdir() if f.is_file() and f.name != MANIFEST}
+                storage.save(staging / MANIFEST, "model", {**record, "files": files})
+                shutil.rmtree(folder, ignore_errors=True)  # a damaged copy
+                os.replace(staging, folder)
+            finally:
+                if not (resume and staging.exists()):
+                    shutil.rmtree(attempts, ignore_errors=True)
+    except OSError as error:
+        fix = "Free some space" if error.errno == errno.ENOSPC else "Check the folder"
+        raise DraftlabError(
+            f"Could not write {folder}: {error.strerror or error}. {fix} or set DRAFTLAB_HOME, then run this again."
+        ) from error
+    return folder
