@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import check_count
 from .model import Array, Model, logits_after, shared_prefix
-from .sampling import Dice, Sampling, softmax
+from .sampling import Dice, Sampling
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,32 +41,45 @@ class ModelDrafter(Drafter):
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.skipped = 0  # it reads the text from here on: less context costs acceptance, never correctness
 
     def start(self, vocab_size: int, sampling: Sampling, dice: Dice) -> None:
         super().start(vocab_size, sampling, dice)
         self.model.rewind(0)
+        self.skipped = 0
 
     def read(self, prompt: list[int]) -> None:
         if self.fits(prompt):
-            logits_after(self.model, prompt)
+            self._logits(prompt)
 
     def fits(self, text: list[int]) -> bool:
-        return len(text) <= self.model.context
+        return len(text) - self.skipped <= self.model.context
 
     def behind(self, text: list[int]) -> int:
         """How many tokens the next guess has to feed."""
-        return max(len(text) - shared_prefix(self.model.tokens, text), 1)
+        seen = text[self.skipped :]
+        return max(len(seen) - shared_prefix(self.model.tokens, seen), 1)
 
     def guess(self, text: list[int]) -> Guess | None:
         if not self.fits(text):
             return None
-        logits = logits_after(self.model, text)[0, : self.vocab_size]  # either model may have padding rows
+        logits = self._logits(text)[0]
         if self.sampling.greedy:
-            token = int(logits.argmax())
-            return Guess(token, self.source, float(softmax(logits)[token]))
+            return self._best(logits)
         p_draft = np.pad(self.sampling.probabilities(logits), (0, self.vocab_size - len(logits)))
         token = self.dice.pick(p_draft)
         return Guess(token, self.source, float(p_draft[token]), p_draft=p_draft)
+
+    def hindsight(self, text: list[int], rows: int) -> list[Guess]:
+        """Its best guess after each of the last `rows` tokens, from the one pass that catches it up."""
+        return [self._best(row) for row in self._logits(text, rows)]
+
+    def _logits(self, text: list[int], rows: int = 1) -> Array:
+        return logits_after(self.model, text[self.skipped :], rows)[:, : self.vocab_size]  # drop padding rows
+
+    def _best(self, logits: Array) -> Guess:
+        token = int(logits.argmax())
+        return Guess(token, self.source, float(1 / np.exp(logits - logits[token]).sum()))
 
 
 class SuffixDrafter(Drafter):

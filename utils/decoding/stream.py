@@ -14,7 +14,7 @@ class TextStream:
         stop: Sequence[str] = (),
         on_text: Callable[[str], object] | None = None,
     ) -> None:
-        self._detokenize, self._stop, self._on_text = detokenize, stop, on_text
+        self._detokenize, self.stop, self._on_text = detokenize, stop, on_text
         self.tokens: list[int] = []
         self.text = ""
         self.stopped = False
@@ -27,7 +27,7 @@ class TextStream:
         self.tokens.append(token)
         fresh = self._fresh()
         whole = fresh.rstrip(INCOMPLETE)
-        if whole and (whole == fresh or any(stop in self._held + whole for stop in self._stop)):
+        if whole and (whole == fresh or any(stop in self._held + whole for stop in self.stop)):
             self._anchor, self._done = self._done, len(self.tokens)
             self._release(whole, final=False)
 
@@ -43,12 +43,12 @@ class TextStream:
 
     def _release(self, fresh: str, final: bool) -> None:
         text = self._held + fresh
-        hits = [text.index(stop) for stop in self._stop if stop in text]
+        hits = [text.index(stop) for stop in self.stop if stop in text]
         self.stopped = bool(hits)
         if hits or final:
             cut = min(hits, default=len(text))
         else:
-            starts = (i for i in range(len(text)) if any(stop.startswith(text[i:]) for stop in self._stop))
+            starts = (i for i in range(len(text)) if any(stop.startswith(text[i:]) for stop in self.stop))
             cut = next(starts, len(text))
         self.text += text[:cut]
         self._held = text[cut:]

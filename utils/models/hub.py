@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import HfApi, hf_hub_download, snapshot_download
+from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
 from huggingface_hub.errors import HFValidationError
 
 from ..errors import DraftlabError, one_line
@@ -84,6 +84,8 @@ def list_repo(repo: str, trust_remote_code: bool = False) -> Listing:
         weights = weights or [name for name in sizes if name.startswith("pytorch_model")]
     if not weights:
         raise DraftlabError(f"{repo} holds neither OpenVINO nor Transformers weights. Choose another repository.")
+    with explained(repo):  # a mirror may list files without their sizes
+        sizes |= {name: get_hf_file_metadata(hf_hub_url(repo, name)).size or 0 for name in weights if not sizes[name]}
     endings = _SMALL_FILES + ((".py",) if trust_remote_code else ())
     return Listing(repo, {name: size for name, size in sizes.items() if name in weights or name.endswith(endings)})
 

@@ -1,0 +1,153 @@
+"""The cost-aware lookahead rule: guess only what is expected to pay, down to nothing.
+
+With S_i the chance that the first i guesses are all accepted, t(n) the cost of a target pass over n tokens and
+R the tokens gained per second so far, a round with k guesses is worth 1 + S_1 + ... + S_k - R * t(k + 1) tokens.
+Decisions use stored costs and never the clock, so a seed gives the same text for as long as the costs are kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .drafters import Drafter, Guess, ModelDrafter
+from .lookahead import MAX_GUESSES, Lookahead
+from .model import Array
+from .odds import Odds
+
+AUDIT_ROWS = 16  # positions at which the draft is scored in hindsight, on the prompt and in each probe
+PROBE_WINDOW = 32  # tokens that an idle draft rereads in a probe
+PROBE_SHARE = 0.01  # of the time spent without the draft, the share that probes may take
+READING_SHARE = 0.15  # of the time that the budget would take, the share that the draft may spend on the prompt
+CATCH_UP_USES = 8  # one catching-up serves about this many later steps
+SEQUEL = 1.2  # an accepted guess is worth a little over one token: it opens the way for the next guess
+HOPELESS = 0.05  # below this chance of surviving, not even a free guess is considered
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Seconds for a pass over 1, 2, 3, ... new tokens. Past the last, each token adds the average increase."""
+
+    target: Sequence[float]
+    draft: Sequence[float] = (0.0,)
+
+    def target_pass(self, n: int) -> float:
+        return _cost(self.target, n)
+
+    def draft_pass(self, n: int = 1) -> float:
+        return _cost(self.draft, n)
+
+
+def _cost(curve: Sequence[float], n: int) -> float:
+    if n <= len(curve):
+        return curve[n - 1]
+    return curve[-1] + (n - len(curve)) * (curve[-1] - curve[0]) / max(len(curve) - 1, 1)
+
+
+def best_length(chances: Sequence[float], rate: float, costs: Costs, least: int = 0) -> int:
+    """How many of these guesses to verify."""
+    gained = np.concatenate([[0], np.cumprod(chances)]).cumsum()
+    return max(range(least, len(gained)), key=lambda k: gained[k] - rate * costs.target_pass(k + 1))
+
+
+class Auto(Lookahead):
+    rows_wanted = AUDIT_ROWS
+
+    def __init__(self, costs: Costs) -> None:
+        self.costs = costs
+
+    def start(self, drafters: Sequence[Drafter], prompt: list[int], logits: Array, budget: int) -> None:
+        self._draft = next((d for d in drafters if isinstance(d, ModelDrafter)), None)
+        self._free = [d for d in drafters if d is not self._draft]
+        self._odds = {d.source: Odds(d.source) for d in drafters}
+        self._prompt_length = len(prompt)
+        step = self.costs.target_pass(1)
+        self._gained, self._spent, self._idle = 8.0, 8 * step, 0.0  # begin as if decoding plainly
+        if self._draft and not self._draft_could_pay():
+            self._draft = None
+        if self._draft:
+            window = PROBE_WINDOW
+            while window < len(prompt) and self.costs.draft_pass(2 * window) <= READING_SHARE * budget * step:
+                window *= 2
+            self._audit(self._draft, prompt, window, answers=logits.argmax(axis=1).tolist())
+
+    @property
+    def rate(self) -> float:
+        """R. It never counts as less than plain decoding's, which is always there to fall back on."""
+        return max(self._gained / self._spent, 1 / self.costs.target_pass(1))
+
+    def propose(self, text: list[int], room: int) -> list[Guess]:
+        self._considered: list[tuple[int, Guess]] = []
+        self._drafting = 0.0
+        self._probe_if_due(text, room)
+        guesses: list[Guess] = []
+        chances: list[float] = []
+        while len(guesses) < min(room, MAX_GUESSES):
+            survival = float(np.prod(chances))
+            guess = self._next_guess(text + [g.token for g in guesses], len(guesses), survival, room)
+            if guess is None:
+                break
+            guesses.append(guess)
+            chances.append(self._chance(guess))
+        # A sampled guess is never dropped: choosing by its value would bias the output.
+        sampled = max((i + 1 for i, guess in enumerate(guesses) if guess.p_draft is not None), default=0)
+        return guesses[: best_length(chances, self.rate, self.costs, least=sampled)]
+
+    def learn(self, guesses: Sequence[Guess], accepted: int, following: int) -> None:
+        # Guesses that were not sent are scored too, wherever the true token is now known.
+        truth = [*(guess.token for guess in guesses[:accepted]), following]
+        for position, guess in self._considered:
+            if position < len(truth):
+                self._odds[guess.source].count(guess, guess.token == truth[position])
+        seconds = self._drafting + self.costs.target_pass(len(guesses) + 1)
+        self._gained, self._spent = 0.9 * self._gained + len(truth), 0.9 * self._spent + seconds
+        self._idle = 0.0 if self._drafting else self._idle + seconds
+
+    def _chance(self, guess: Guess) -> float:
+        return self._odds[guess.source].chance(guess)
+
+    def _next_guess(self, text: list[int], position: int, survival: float, room: int) -> Guess | None:
+        """The best free guess, unless a draft step is expected to gain more than it costs."""
+        options = [guess for drafter in self._free if (guess := drafter.guess(text))]
+        self._considered += [(position, guess) for guess in options]
+        best = max(options, key=self._chance, default=None)
+        price = self.rate * (self.costs.target_pass(position + 2) - self.costs.target_pass(position + 1))
+        in_hand = max(SEQUEL * survival * self._chance(best) - price, 0) if best else 0
+
+        if self._draft and self._draft.fits(text):
+            step, catch_up = self.costs.draft_pass(), self.costs.draft_pass(self._draft.behind(text))
+            odds = self._odds[self._draft.source]
+            worth = SEQUEL * survival * odds.chances - price
+            if self._draft.sampling.greedy:  # a poor guess can be dropped for the one in hand
+                worth = np.maximum(worth, in_hand)
+            charge = step + (catch_up - step) / min(CATCH_UP_USES, room)
+            if odds.shares @ worth - self.rate * charge > in_hand and (drafted := self._draft.guess(text)):
+                self._drafting += catch_up
+                self._considered.append((position, drafted))
+                if drafted.p_draft is not None or best is None or self._chance(drafted) > self._chance(best):
+                    return drafted
+        return best if best and survival * self._chance(best) > HOPELESS else None
+
+    def _draft_could_pay(self) -> bool:
+        """Whether even a draft that is always right would beat plain decoding."""
+        costs = self.costs
+        rounds = range(1, MAX_GUESSES + 1)
+        return any(k * costs.draft_pass() + costs.target_pass(k + 1) < (k + 1) * costs.target_pass(1) for k in rounds)
+
+    def _probe_if_due(self, text: list[int], room: int) -> None:
+        """Now and then, score an idle draft on the latest output, so that it can earn its way back."""
+        cost = self.costs.draft_pass(PROBE_WINDOW)
+        if self._draft and room > AUDIT_ROWS and self._idle > 0 and PROBE_SHARE * self._idle >= cost:
+            answers = text[max(self._prompt_length, len(text) - AUDIT_ROWS) :]
+            near = self._draft.behind(text) <= PROBE_WINDOW and self._draft.fits(text)
+            window = len(text) - 1 - self._draft.skipped if near else PROBE_WINDOW
+            self._audit(self._draft, text[:-1], window, answers)
+            self._drafting += cost
+
+    def _audit(self, draft: ModelDrafter, text: list[int], window: int, answers: list[int]) -> None:
+        """Have the draft read the last `window` tokens, and score it against what the target chose there."""
+        window = min(window, len(text), draft.model.context)
+        draft.skipped = len(text) - window
+        answers = answers[-window:]
+        for guess, answer in zip(draft.hindsight(text, len(answers)), answers, strict=True):
+            self._odds[draft.source].count(guess, guess.token == answer)

@@ -1,0 +1,86 @@
+"""What speculation should gain, by formula (Leviathan et al.) and by replaying a recorded generation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .auto import Costs
+from .drafters import Drafter, Guess
+from .lookahead import Lookahead
+from .loop import decode
+from .model import Model, logits_after
+from .sampling import softmax
+from .toys import ToyModel
+from .trace import Trace
+
+
+def tokens_per_round(alpha: float, k: int) -> float:
+    return sum(alpha**i for i in range(k + 1))
+
+
+def speedup(tokens: float, k: int, costs: Costs) -> float:
+    """Over plain decoding, for rounds that make `k` guesses and gain `tokens` on average."""
+    return tokens * costs.target_pass(1) / (costs.target_pass(k + 1) + k * costs.draft_pass())
+
+
+def memory_bound_speedup(block_efficiency: float, k: int, size_ratio: float) -> float:
+    """The speed-up if every pass cost only the reading of its model's weights."""
+    return block_efficiency / (k * size_ratio + 1)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Along one greedy answer: whether the draft would have guessed each token, and how sure it was."""
+
+    hits: Sequence[bool]
+    confidence: Sequence[float]
+
+    def run_from(self, position: int) -> int:
+        """How many guesses in a row would be accepted from here."""
+        rest = self.hits[position:]
+        return next((i for i, hit in enumerate(rest) if not hit), len(rest))
+
+
+def record(draft: Model, prompt: Sequence[int], answer: Sequence[int]) -> Recording:
+    """One pass of the draft over the target's greedy answer."""
+    logits = logits_after(draft, [*prompt, *answer[:-1]], rows=len(answer))
+    return Recording((logits.argmax(axis=1) == list(answer)).tolist(), softmax(logits).max(axis=1).tolist())
+
+
+class Oracle(Lookahead):
+    """Knows the recording, so it makes exactly the guesses that will be accepted."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+
+    def propose(self, text: list[int], room: int) -> list[Guess]:
+        return super().propose(text, min(room, self.recording.run_from(len(text) - 1)))
+
+    def wants_more(self, guesses: Sequence[Guess]) -> bool:
+        return True
+
+
+class _Playback(Drafter):
+    source = "draft"
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+
+    def guess(self, text: list[int]) -> Guess:
+        position = len(text) - 1
+        return Guess(0 if self.recording.hits[position] else 1, self.source, self.recording.confidence[position])
+
+
+def replay(recording: Recording, lookahead: Lookahead) -> Trace:
+    """The rounds that `lookahead` would have run: the real loop, with a target that always says token 0.
+
+    Past a wrong guess, the real draft would be continuing its own mistake, so its confidence there is approximate.
+    """
+    trace, target = Trace(), ToyModel(lambda text: [1, 0])
+    list(decode(target, [0], len(recording.hits), drafters=[_Playback(recording)], lookahead=lookahead, trace=trace))
+    return trace
+
+
+def priced_speedup(trace: Trace, costs: Costs) -> float:
+    """Over plain decoding, if the rounds of a draft model's `trace` cost what `costs` says."""
+    seconds = sum(costs.target_pass(len(r.guesses) + 1) + len(r.guesses) * costs.draft_pass() for r in trace.rounds)
+    return sum(len(r.settled) for r in trace.rounds) * costs.target_pass(1) / seconds

@@ -1,0 +1,153 @@
+"""Rewrite a model's linear layers as int8 1x1 convolutions.
+
+On a CPU with AVX2 and no VNNI, OpenVINO multiplies compressed weights in f32, and an int8 MatMul is slower
+still. A 1x1 convolution is the same sum, and it has a fast integer kernel. Both its inputs must be 8-bit, so
+activations are quantised too, token by token, after a rotation that flattens their outliers.
+"""
+
+import shutil
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino as ov
+from numpy.typing import NDArray
+from openvino import opset13 as op
+
+from ..errors import DraftlabError
+from ..progress import bar, say
+from .store import MANIFEST
+
+Array = NDArray[Any]
+f32 = np.float32
+BLOCKS = (128, 64, 32, 16)
+
+
+def rotation(size: int) -> Array:
+    """The orthonormal Hadamard matrix. It is its own inverse, and spreads one large entry over `size` small ones."""
+    matrix = np.ones((1, 1), f32)
+    while len(matrix) < size:
+        matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+    return matrix / f32(np.sqrt(size))
+
+
+def quantize_weight(weight: Array, block: int) -> tuple[Array, Array]:
+    """Rotate each row in blocks, then round it. Returns int8 codes and each row's step.
+
+    AVX2 adds the products of two neighbouring weights in 16 bits, which saturates above 255 * 128. So the
+    step is set by the largest sum of two neighbours of one sign, not by the largest weight.
+    """
+    rotated = (weight.reshape(-1, block) @ rotation(block)).reshape(weight.shape)
+    largest = np.maximum(np.abs(rotated[:, 0::2] + rotated[:, 1::2]).max(axis=1), np.abs(rotated).max(axis=1))
+    step = np.maximum(largest, f32(1e-12)) / f32(127)
+    return np.rint(rotated / step[:, None]).astype(np.int8), step
+
+
+def _ints(*values: int) -> Array:
+    return np.array(values, np.int64)
+
+
+def _is_constant(node: ov.Node) -> bool:
+    """A weight, or the arithmetic that decompresses one."""
+    if node.get_type_name() in ("Convert", "Subtract", "Multiply", "Reshape", "Transpose"):
+        return all(_is_constant(value.get_node()) for value in node.input_values())
+    return bool(node.get_type_name() == "Constant")
+
+
+def _value(node: ov.Node) -> Array:
+    kind, inputs = node.get_type_name(), [value.get_node() for value in node.input_values()]
+    if kind == "Constant":
+        if node.get_element_type() in (ov.Type.f16, ov.Type.f32, ov.Type.u8, ov.Type.i8):
+            return np.asarray(node.data, f32)
+        return np.asarray(node.get_data(dtype=f32, copy=True)).reshape(tuple(node.shape))
+    first = _value(inputs[0])
+    if kind == "Convert":
+        return first
+    if kind == "Reshape":
+        return first.reshape(tuple(node.shape))
+    if kind == "Transpose":
+        return first.transpose(_value(inputs[1]).astype(int))
+    return first - _value(inputs[1]) if kind == "Subtract" else first * _value(inputs[1])
+
+
+def _weight(layer: ov.Node) -> Array:
+    """(outputs, inputs)"""
+    weight = _value(layer.input_value(1).get_node())
+    return weight if layer.get_attributes()["transpose_b"] else weight.T
+
+
+def _obstacle(layer: ov.Node) -> str | None:
+    x, weight = layer.input_value(0), layer.input_value(1)
+    if len(weight.get_partial_shape()) != 2 or layer.get_attributes()["transpose_a"]:
+        return "it is not a plain linear layer"
+    if x.get_element_type() != ov.Type.f32 or x.get_partial_shape().rank.is_dynamic:
+        return "its input is not f32 of a fixed rank"
+    width = weight.shape[1 if layer.get_attributes()["transpose_b"] else 0]
+    return f"its input width, {width}, is no multiple of {BLOCKS[-1]}" if width % BLOCKS[-1] else None
+
+
+def _quantize_input(x: ov.Output, width: int, block: int) -> tuple[ov.Node, ov.Node]:
+    """Rotate, then scale each token to u8 around 128. Returns (1, width, 1, tokens) levels and each token's scale."""
+    rotated = op.matmul(op.reshape(x, _ints(-1, block), False), op.constant(rotation(block)), False, True)
+    rotated = op.reshape(rotated, _ints(1, 1, -1, width), False)  # tokens are pixels: a batch would reread the weights
+    largest = op.maximum(op.reduce_max(op.abs(rotated), _ints(-1), True), f32(1e-8))
+    levels = op.transpose(op.add(op.multiply(rotated, op.divide(f32(127), largest)), f32(128)), _ints(0, 3, 1, 2))
+    return op.fake_quantize(levels, f32(0), f32(255), f32(0), f32(255), 256), largest
+
+
+def _replace(layers: list[ov.Node]) -> None:
+    """Layers that read the same input (q, k and v; gate and up) become one convolution."""
+    x = layers[0].input_value(0)
+    weights = [_weight(layer) for layer in layers]
+    width = weights[0].shape[1]
+    block = next(size for size in BLOCKS if width % size == 0)
+    slabs = [weight[row : row + 4096] for weight in weights for row in range(0, len(weight), 4096)]  # bounds memory
+    codes, step = map(np.concatenate, zip(*(quantize_weight(slab, block) for slab in slabs), strict=True))
+    step = step / f32(127)
+
+    # The CPU plugin recognises FakeQuantize -> Convolution <- (int8 * scale) and runs it in integers.
+    levels, largest = _quantize_input(x, width, block)
+    kernel = op.multiply(op.convert(op.constant(codes[..., None, None]), f32), op.constant(step.reshape(-1, 1, 1, 1)))
+    offset = (-128 * codes.sum(axis=1, dtype=np.int64) * step).astype(f32)
+    y = op.add(op.convolution(levels, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), op.constant(offset.reshape(1, -1, 1, 1)))
+    y = op.multiply(op.transpose(y, _ints(0, 2, 3, 1)), largest)
+    leading = op.gather(op.shape_of(x), _ints(*range(len(x.get_partial_shape()) - 1)), np.int64(0))
+    y = op.reshape(y, op.concat([leading, op.constant(_ints(len(codes)))], 0), False)
+    if len(layers) > 1:
+        y = op.variadic_split(y, np.int64(-1), _ints(*map(len, weights)))
+    for layer, part in zip(layers, y.outputs(), strict=True):
+        names = layer.output(0).get_names()
+        layer.output(0).replace(part)
+        part.get_tensor().set_names(names)
+
+
+def make_integer(model: ov.Model) -> dict[str, str]:
+    """Rewrite `model` in place. Returns the layers that were left alone, each with the reason."""
+    groups: dict[tuple[str, int], list[ov.Node]] = defaultdict(list)
+    left_alone = {}
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "MatMul" and _is_constant(node.input_value(1).get_node()):
+            if reason := _obstacle(node):
+                left_alone[node.get_friendly_name()] = reason
+            else:
+                x = node.input_value(0)
+                groups[x.get_node().get_name(), x.get_index()].append(node)
+    if not groups:
+        raise DraftlabError("This model has no linear layer that can be made integer. Use it as it is.")
+    for layers in bar("Making the integer model", len(groups), iterable=groups.values(), unit="layer"):
+        _replace(layers)
+    model.validate_nodes_and_infer_types()
+    return left_alone
+
+
+def write_integer_model(source: Path, out: Path) -> dict[str, str]:
+    model = ov.Core().read_model(source / "openvino_model.xml")
+    left_alone = make_integer(model)
+    for name, reason in left_alone.items():
+        say(f"Left {name} as it was: {reason}.")
+    for file in source.iterdir():
+        if file.is_file() and file.stem != "openvino_model" and file.name != MANIFEST:
+            shutil.copyfile(file, out / file.name)
+    ov.save_model(model, out / "openvino_model.xml", compress_to_fp16=False)
+    return left_alone

@@ -1,0 +1,55 @@
+"""What a pass over n tokens costs on this device: measured once, then kept."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .. import storage
+from ..decoding import Costs
+from ..decoding.lookahead import MAX_GUESSES
+from ..decoding.model import Array, Model
+from ..devices import describe_machine, library_versions
+from ..models.store import fingerprint
+from ..progress import bar
+
+SIZES = (1, 2, 3, 4, 5, 6, 9, MAX_GUESSES + 1)
+CONTEXT = 32
+
+
+def measure_passes(models: Mapping[str, Model], sizes: Sequence[int] = SIZES, repeats: int = 5) -> dict[str, Array]:
+    """For each model, seconds as (repeats, sizes). Models and sizes take turns, after one unrecorded sweep."""
+    seconds = {name: np.zeros((repeats + 1, len(sizes))) for name in models}
+    for model in models.values():
+        model.rewind(0)
+        model.feed(range(min(CONTEXT, model.context // 2)))
+    for repeat in bar("Timing passes", repeats + 1, iterable=range(repeats + 1), leave=False):
+        for column, n in enumerate(sizes):
+            for name, model in models.items():
+                length, began = len(model.tokens), perf_counter()
+                model.feed(range(n), rows=n)
+                seconds[name][repeat, column] = perf_counter() - began
+                model.rewind(length)
+    return {name: table[1:] for name, table in seconds.items()}
+
+
+def _curve(seconds: Array) -> list[float]:
+    """Every n from 1 up. Noise only ever adds time, so the lower quartile stands for each size."""
+    typical = np.maximum.accumulate(np.quantile(seconds, 0.25, axis=0))
+    return list(np.interp(range(1, SIZES[-1] + 1), SIZES, typical).tolist())
+
+
+def cached_costs(target: Model, draft: Model, where: Sequence[tuple[Path, str]], properties: Mapping[str, Any]) -> Costs:
+    """`where` gives the folder and device of the target, then of the draft. The two are timed side by side."""
+    key = [[fingerprint(folder), describe_machine(device)] for folder, device in where]
+    digest = hashlib.sha256(repr((key, library_versions()["openvino"], sorted(properties.items()))).encode())
+    path = storage.home() / "costs" / f"{digest.hexdigest()[:16]}.json"
+    stored = storage.load_cached(path, "costs")
+    if stored is None:
+        seconds = measure_passes({"target": target, "draft": draft}, repeats=4)
+        stored = {name: _curve(table) for name, table in seconds.items()}
+        storage.save(path, "costs", {"models": [[folder.name, device] for folder, device in where], **stored})
+    return Costs(tuple(stored["target"]), tuple(stored["draft"]))

@@ -1,0 +1,94 @@
+"""The numpy loop on real models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+from ..decoding import Auto, Costs, ModelDrafter, Static, SuffixDrafter, Threshold, Trace, decode, verify_block
+from ..decoding.drafters import Drafter
+from ..decoding.lookahead import Lookahead
+from ..decoding.loop import check_room
+from ..decoding.verify import Verifier
+from ..devices import resolve_device
+from ..models import LocalPair
+from .codec import Codec
+from .collect import OnText, collect
+from .costs import cached_costs
+from .result import Result
+from .settings import Settings
+from .stateful import StatefulModel
+
+
+class NumpyEngine:
+    """Each model is loaded when first needed. `properties` go to OpenVINO's `compile_model`."""
+
+    def __init__(
+        self,
+        models: LocalPair,
+        device: str = "CPU",
+        draft_device: str | None = None,
+        properties: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.models, self._properties = models, dict(properties or {})
+        self.device, self.draft_device = resolve_device(device), resolve_device(draft_device or device)
+        self.codec = Codec(models)
+
+    @cached_property
+    def target(self) -> StatefulModel:
+        return StatefulModel(self.models.target, self.device, self._properties)
+
+    @cached_property
+    def draft(self) -> StatefulModel:
+        return StatefulModel(self.models.draft, self.draft_device, self._properties)
+
+    @cached_property
+    def costs(self) -> Costs:
+        where = [(self.models.target, self.device), (self.models.draft, self.draft_device)]
+        return cached_costs(self.target, self.draft, where, self._properties)
+
+    def _plan(self, settings: Settings) -> tuple[Sequence[Drafter], Lookahead]:
+        match settings.method:
+            case "static":
+                return [ModelDrafter(self.draft)], Static(settings.k)
+            case "dynamic":
+                return [ModelDrafter(self.draft)], Threshold(settings.threshold)
+            case "lookup":
+                return [SuffixDrafter()], Static(settings.k)
+            case "auto":
+                return [SuffixDrafter(min_match=1), ModelDrafter(self.draft)], Auto(self.costs)
+        return [], Static()
+
+    def generate(
+        self,
+        prompt: str,
+        settings: Settings | None = None,
+        on_text: OnText = None,
+        *,
+        drafters: Sequence[Drafter] | None = None,
+        lookahead: Lookahead | None = None,
+        verify: Verifier = verify_block,
+    ) -> Result:
+        """`drafters` and `lookahead`, if given, replace those of `settings.method`."""
+        settings = settings or Settings()
+        ids = self.codec.encode(prompt)
+        check_room(len(ids), settings.max_new_tokens, self.codec.context)
+        usual_drafters, usual_lookahead = self._plan(settings)
+        trace = Trace()
+        tokens = decode(
+            self.target,
+            ids,
+            settings.max_new_tokens,
+            drafters=usual_drafters if drafters is None else drafters,
+            lookahead=lookahead or usual_lookahead,
+            sampling=settings.sampling,
+            verify=verify,
+            stop_tokens=self.codec.stop_tokens,
+            seed=settings.seed,
+            trace=trace,
+        )
+        began = perf_counter()
+        arrivals = ((token.id, perf_counter() - began) for token in tokens)
+        result = collect(arrivals, self.codec, ids, settings.stop, on_text)
+        return replace(result, drafted=trace.drafted, accepted=trace.accepted, rounds=len(trace.rounds), trace=trace)

@@ -1,0 +1,49 @@
+"""What a generation produced and how long it took, whichever engine ran it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..decoding import Trace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    text: str
+    token_ids: list[int]  # new tokens only, with the stop token if one ended the text
+    prompt_ids: list[int]
+    times: list[float]  # when each new token arrived, in seconds from the start
+    drafted: int = 0
+    accepted: int = 0
+    rounds: int = 0  # target passes after the one that read the prompt
+    trace: Trace | None = None  # from the numpy engine
+
+    @property
+    def ttft_s(self) -> float:
+        """Time to the first token. It includes the draft's reading of the prompt."""
+        return self.times[0]
+
+    @property
+    def total_s(self) -> float:
+        return self.times[-1]
+
+    @property
+    def decode_tokens_per_s(self) -> float:
+        """Speed after the first token; 0 if there was no other."""
+        later = sum(time > self.ttft_s for time in self.times)
+        return later / (self.total_s - self.ttft_s) if later else 0.0
+
+    @property
+    def acceptance(self) -> float:
+        """Accepted over drafted. It is lower than the papers' alpha, which leaves out guesses after a rejection."""
+        return self.accepted / self.drafted if self.drafted else 0.0
+
+    def summary(self) -> str:
+        line = (
+            f"{len(self.token_ids)} tokens; the first after {self.ttft_s:.2f} s, "
+            f"then {self.decode_tokens_per_s:.1f} tokens/s in {self.rounds} rounds"
+        )
+        return line + (f"; {self.accepted} of {self.drafted} guesses accepted" if self.drafted else "")
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("text", "token_ids", "drafted", "accepted", "rounds", "ttft_s", "total_s", "decode_tokens_per_s")
+        return {"prompt_tokens": len(self.prompt_ids), **{name: getattr(self, name) for name in names}}

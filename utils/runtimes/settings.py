@@ -1,0 +1,68 @@
+"""What to generate, checked once for both engines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..decoding import Sampling
+from ..errors import DraftlabError, check_count, check_number
+
+METHODS = ("plain", "static", "dynamic", "lookup", "auto")
+MAX_PROMPT_CHARS = 200_000
+
+
+def check_prompt(prompt: str) -> None:
+    if not prompt.strip():
+        raise DraftlabError(f"prompt is empty; it must have 1 to {MAX_PROMPT_CHARS:,} characters.")
+    if len(prompt) > MAX_PROMPT_CHARS:
+        raise DraftlabError(f"prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT_CHARS:,}. Shorten it.")
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise DraftlabError("prompt has bytes that are not text in this console's encoding. Use UTF-8.") from error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`k` applies to the methods static and lookup, `threshold` to dynamic."""
+
+    method: str = "plain"
+    max_new_tokens: int = 128
+    k: int = 5
+    threshold: float = 0.4
+    stop: Sequence[str] = ()
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise DraftlabError(f"method must be one of {', '.join(METHODS)}; got {self.method!r}.")
+        check_count("max_new_tokens", self.max_new_tokens)
+        check_count("k", self.k)
+        check_number("threshold", self.threshold, 0, 1, above=True)
+        if self.seed is not None:
+            check_count("seed", self.seed, least=0)
+        object.__setattr__(self, "stop", (self.stop,) if isinstance(self.stop, str) else tuple(self.stop))
+        if "" in self.stop:
+            raise DraftlabError("stop is empty; a stop string must have at least 1 character.")
+        _ = self.sampling
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.temperature, self.top_k, self.top_p)
+
+    @property
+    def needs_draft(self) -> bool:
+        return self.method in ("static", "dynamic", "auto")
+
+    @property
+    def genai_objection(self) -> str | None:
+        """Why GenAI cannot run this, if it cannot."""
+        if self.method == "auto":
+            return "GenAI has no method auto"
+        if self.needs_draft and not self.sampling.greedy:
+            return "GenAI's sampling with a draft model does not keep the target's distribution"
+        if self.method == "lookup" and not self.sampling.greedy:
+            return "GenAI's prompt lookup is used for greedy decoding only"
+        return None

@@ -1,0 +1,110 @@
+"""An OpenVINO language model whose KV cache can be fed and rewound."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import openvino as ov
+
+from ..decoding.model import Array
+from ..devices import core, resolve_device
+from ..errors import DraftlabError, check_count, one_line
+from ..models.store import read_config
+from .codec import context_length
+
+# f32 arithmetic, and no quantising of the cache or of activations: a token's logits barely depend on its pass.
+FULL_PRECISION = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
+CHUNK = 128  # tokens in one pass. An export returns logits for every token fed, so this bounds their memory
+SPARE_HOLES = 256  # holes are cleared once they outnumber both this and the live entries
+
+
+class StatefulModel:
+    """Copying the cache to trim it costs more than a pass. So `rewind` leaves the entries where they are, as
+    holes that the attention mask hides, and later tokens are given their true positions.
+    """
+
+    def __init__(self, folder: Path, device: str = "CPU", properties: Mapping[str, Any] | None = None) -> None:
+        device = resolve_device(device)
+        if device.startswith("NPU"):
+            raise DraftlabError("The numpy engine needs dynamic shapes, which the NPU lacks. Choose CPU or GPU.")
+        try:
+            compiled = core().compile_model(Path(folder) / "openvino_model.xml", device, dict(properties or {}))
+        except RuntimeError as error:
+            raise DraftlabError(
+                f"Could not load {folder} on {device}: {one_line(error)}. Try CPU, or export the model again."
+            ) from error
+        self._inputs = {name for port in compiled.inputs for name in port.get_names()}
+        self._request = compiled.create_infer_request()
+        if not self._request.query_state() or not {"attention_mask", "position_ids"} <= self._inputs:
+            raise DraftlabError(
+                f"{folder} is not a stateful model with attention_mask and position_ids, which rewinding needs. "
+                "Export it with --task text-generation-with-past, or use the GenAI engine."
+            )
+        config = read_config(Path(folder))
+        self.context = context_length(Path(folder))
+        window = config.get("sliding_window") if config.get("use_sliding_window", True) else None
+        self._slot_limit = min(self.context, window or config.get("window_size") or self.context)
+        self.tokens: list[int] = []
+        self.slots: list[bool] = []  # one for each cache entry: True if live, False for a hole
+        self.inference_s = 0.0  # total time inside OpenVINO
+
+    def feed(self, tokens: Sequence[int], rows: int = 1) -> Array:
+        check_count("rows", rows)
+        if rows > len(tokens):
+            raise DraftlabError(f"rows must be at most the number of tokens fed, {len(tokens)}; got {rows}.")
+        if len(self.tokens) + len(tokens) > self.context:
+            raise DraftlabError(
+                f"{len(self.tokens) + len(tokens)} tokens exceed the context of {self.context}. Use a shorter text."
+            )
+        try:
+            holes = len(self.slots) - len(self.tokens)
+            # Holes take up places in a sliding window and in the context, as live entries do.
+            crowded = len(self.slots) + len(tokens) > self._slot_limit
+            if holes and (crowded or holes > max(SPARE_HOLES, len(self.tokens))):
+                self.compact()
+            kept = []
+            for start in range(0, len(tokens), CHUNK):
+                logits = self._pass(tokens[start : start + CHUNK])
+                kept.append(logits[max(len(tokens) - rows - start, 0) :].copy())  # the next pass reuses the buffer
+        except BaseException:  # an interrupt may leave the cache and its record out of step
+            self.rewind(0)
+            raise
+        return kept[0] if len(kept) == 1 else np.concatenate(kept)
+
+    def _pass(self, tokens: Sequence[int]) -> Array:
+        first = len(self.tokens)
+        self.tokens += [int(token) for token in tokens]
+        self.slots += [True] * len(tokens)
+        inputs = {
+            "input_ids": np.array([tokens], np.int64),
+            "attention_mask": np.array([self.slots], np.int64),
+            "position_ids": np.arange(first, len(self.tokens), dtype=np.int64)[None],
+        }
+        if "beam_idx" in self._inputs:
+            inputs["beam_idx"] = np.zeros(1, np.int32)
+        began = perf_counter()
+        outputs = self._request.infer(inputs, share_outputs=True)
+        self.inference_s += perf_counter() - began
+        return np.asarray(outputs["logits"][0])
+
+    def rewind(self, length: int) -> None:
+        check_count("length", length, least=0)
+        if length == 0:
+            self._request.reset_state()
+            self.tokens, self.slots = [], []
+            return
+        slot = len(self.slots)
+        while len(self.tokens) > length:
+            slot -= 1
+            if self.slots[slot]:
+                self.slots[slot] = False
+                self.tokens.pop()
+
+    def compact(self) -> None:
+        """Copy the cache without its holes."""
+        live = np.flatnonzero(self.slots)
+        for state in self._request.query_state():
+            state.state = ov.Tensor(np.take(state.state.data, live, axis=-2))  # (batch, heads, tokens, width)
+        self.slots = [True] * len(live)
