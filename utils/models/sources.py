@@ -25,10 +25,12 @@ class LocalPair:
     pair: Pair
     target: Path
     draft: Path
+    trust_remote_code: bool = False
 
     def with_target(self, precision: str) -> "LocalPair":
-        """The same pair with the target in another format, converted on first need."""
-        return replace(self, target=fetch(self.pair.target, precision))
+        """The same pair with the target in another format, converted on first need. "ordinary" is the pair's own."""
+        precision = self.pair.target_precision if precision == "ordinary" else precision
+        return replace(self, target=fetch(self.pair.target, precision, trust_remote_code=self.trust_remote_code))
 
     def with_draft(self, folder: Path) -> "LocalPair":
         """The same target with another converted draft."""
@@ -125,7 +127,9 @@ def _check_room(sources: list[Source], what: str, memory_gb: float | None = None
         (storage.models_home(), s.size() * (BYTES_PER_16_BIT_BYTE[s.precision] if s.needs_export else 1))
         for s in missing
     ]
-    disk += [(Path(constants.HF_HUB_CACHE), s.size()) for s in exports if s.listing and not hub.cached_checkpoint(s.name)]
+    disk += [
+        (Path(constants.HF_HUB_CACHE), s.size()) for s in exports if s.listing and not hub.cached_checkpoint(s.name)
+    ]
     if exports and not converter.is_installed():
         disk.append((storage.home(), converter.DISK_BYTES))
     resources.check_disk(disk, what)
@@ -175,9 +179,11 @@ def prepare(pair: str | Pair, *, trust_remote_code: bool = False) -> LocalPair:
         if pair.note:
             say(pair.note)
     # The draft comes first: if it is refused, no time has gone into the larger download.
-    draft_folder, target_folder = (fetch(s.name, s.precision, trust_remote_code=trust_remote_code) for s in (draft, target))
+    draft_folder, target_folder = (
+        fetch(s.name, s.precision, trust_remote_code=trust_remote_code) for s in (draft, target)
+    )
     _compare_folders(target_folder, draft_folder, pair.target, pair.draft)
-    return LocalPair(pair, target_folder, draft_folder)
+    return LocalPair(pair, target_folder, draft_folder, trust_remote_code)
 
 
 def cached_variants(model: str) -> list[Path]:

@@ -36,17 +36,28 @@ def measure_passes(models: Mapping[str, Model], sizes: Sequence[int] = SIZES, re
     return {name: table[1:] for name, table in seconds.items()}
 
 
+def typical(seconds: Array) -> Array:
+    """One figure for each size. Noise only ever adds time, so it is the lower quartile."""
+    return np.asarray(np.quantile(seconds, 0.25, axis=0))
+
+
 def _curve(seconds: Array) -> list[float]:
-    """Every n from 1 up. Noise only ever adds time, so the lower quartile stands for each size."""
-    typical = np.maximum.accumulate(np.quantile(seconds, 0.25, axis=0))
-    return list(np.interp(range(1, SIZES[-1] + 1), SIZES, typical).tolist())
+    """Every n from 1 up, never falling."""
+    return list(np.interp(range(1, SIZES[-1] + 1), SIZES, np.maximum.accumulate(typical(seconds))).tolist())
 
 
-def cached_costs(target: Model, draft: Model, where: Sequence[tuple[Path, str]], properties: Mapping[str, Any]) -> Costs:
-    """`where` gives the folder and device of the target, then of the draft. The two are timed side by side."""
+def costs_path(where: Sequence[tuple[Path, str]], detail: object) -> Path:
+    """A new file for any change of model, device, machine or OpenVINO release."""
     key = [[fingerprint(folder), describe_machine(device)] for folder, device in where]
-    digest = hashlib.sha256(repr((key, library_versions()["openvino"], sorted(properties.items()))).encode())
-    path = storage.home() / "costs" / f"{digest.hexdigest()[:16]}.json"
+    digest = hashlib.sha256(repr((key, library_versions()["openvino"], detail)).encode())
+    return storage.home() / "costs" / f"{digest.hexdigest()[:16]}.json"
+
+
+def cached_costs(
+    target: Model, draft: Model, where: Sequence[tuple[Path, str]], properties: Mapping[str, Any]
+) -> Costs:
+    """`where` gives the folder and device of the target, then of the draft. The two are timed side by side."""
+    path = costs_path(where, sorted(properties.items()))
     stored = storage.load_cached(path, "costs")
     if stored is None:
         seconds = measure_passes({"target": target, "draft": draft}, repeats=4)

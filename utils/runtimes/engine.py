@@ -88,7 +88,17 @@ class NumpyEngine:
             seed=settings.seed,
             trace=trace,
         )
-        began = perf_counter()
+        before, began = self._inference_s(), perf_counter()
         arrivals = ((token.id, perf_counter() - began) for token in tokens)
         result = collect(arrivals, self.codec, ids, settings.stop, on_text)
-        return replace(result, drafted=trace.drafted, accepted=trace.accepted, rounds=len(trace.rounds), trace=trace)
+        return replace(
+            result,
+            drafted=trace.drafted,
+            accepted=trace.accepted,
+            rounds=len(trace.rounds),
+            trace=trace,
+            inference_s=self._inference_s() - before,
+        )
+
+    def _inference_s(self) -> float:
+        return sum(model.inference_s for model in vars(self).values() if isinstance(model, StatefulModel))

@@ -83,7 +83,7 @@ def run_pipeline(
 def _with_counts(result: Result, output: Any, config: genai.GenerationConfig) -> Result:
     gained = list(output.perf_metrics.raw_metrics.m_batch_sizes)  # tokens from each target pass
     rounds = max(len(gained) - 1, 0)
-    if isinstance(metrics := output.extended_perf_metrics, genai.SDPerModelsPerfMetrics):
+    if hasattr(metrics := output.extended_perf_metrics, "get_num_draft_tokens"):
         drafted, accepted = metrics.get_num_draft_tokens(), metrics.get_num_accepted_tokens()
     elif config.max_ngram_size:  # lookup keeps no counts, and pads every round to K guesses
         room = [config.max_new_tokens - done - 1 for done in accumulate(gained[:-1])]
@@ -126,13 +126,14 @@ class GenAIEngine:
         self.models, self._properties = models, dict(properties or {})
         self.device, self.draft_device = resolve_device(device), resolve_device(draft_device or device)
         self.codec = Codec(models)
+        self._on_npu = any(name.startswith("NPU") for name in (self.device, self.draft_device))
         self._loaded: dict[str, genai.LLMPipeline] = {}
 
     def _pipeline(self, kind: str) -> genai.LLMPipeline:
         if kind not in self._loaded:
             self._loaded.clear()
             options = dict(self._properties)
-            if not self.device.startswith("NPU"):
+            if not self._on_npu:
                 options["scheduler_config"] = genai.SchedulerConfig()  # a new one has prefix caching off
             try:
                 if kind == "draft":
@@ -151,8 +152,7 @@ class GenAIEngine:
         settings = settings or Settings()
         if objection := settings.genai_objection:
             raise DraftlabError(f"{objection}. Use the numpy engine.")
-        on_npu = any(device.startswith("NPU") for device in (self.device, self.draft_device))
-        if on_npu and settings.method in ("dynamic", "lookup"):
+        if self._on_npu and settings.method in ("dynamic", "lookup"):
             raise DraftlabError("On an NPU, GenAI speculates with static K only. Use the method static, or CPU.")
         length = len(self.codec.encode(prompt))
         check_room(length, settings.max_new_tokens, self.codec.context)

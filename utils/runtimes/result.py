@@ -16,6 +16,7 @@ class Result:
     accepted: int = 0
     rounds: int = 0  # target passes after the one that read the prompt
     trace: Trace | None = None  # from the numpy engine
+    inference_s: float | None = None  # from the numpy engine: the time spent inside OpenVINO
 
     @property
     def ttft_s(self) -> float:
@@ -45,5 +46,15 @@ class Result:
         return line + (f"; {self.accepted} of {self.drafted} guesses accepted" if self.drafted else "")
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("text", "token_ids", "drafted", "accepted", "rounds", "ttft_s", "total_s", "decode_tokens_per_s")
+        names = (
+            "text",
+            "token_ids",
+            "drafted",
+            "accepted",
+            "rounds",
+            "ttft_s",
+            "total_s",
+            "decode_tokens_per_s",
+            "inference_s",
+        )
         return {"prompt_tokens": len(self.prompt_ids), **{name: getattr(self, name) for name in names}}

@@ -1,0 +1,1 @@
+"""Commands for maintaining the repository. They are not part of the installed package."""

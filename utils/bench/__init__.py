@@ -1,0 +1,8 @@
+"""The benchmark: prompts, an interleaved runner, and the report."""
+
+from .prompts import Prompt, read_prompts, standard_prompts
+from .quality import measure_quality
+from .report import Report
+from .runner import benchmark
+
+__all__ = ["Prompt", "Report", "benchmark", "measure_quality", "read_prompts", "standard_prompts"]

@@ -1,0 +1,27 @@
+"""The reader's pair and device: from the environment, else their last choice, else the default."""
+
+import os
+
+from . import storage
+from .models.pairs import DEFAULT_PAIR
+
+DEFAULTS = {"pair": DEFAULT_PAIR, "device": "CPU"}
+
+# DRAFTLAB_QUICK=1 shrinks the notebooks' experiments until they only show that the code runs.
+QUICK = os.environ.get("DRAFTLAB_QUICK", "") not in ("", "0")
+
+
+def _remembered() -> dict[str, str]:
+    return dict((storage.load_cached(storage.home() / "choices.json", "choices") or {}).get("choices", {}))
+
+
+def from_environment(what: str) -> str | None:
+    return os.environ.get(f"DRAFTLAB_{what.upper()}") or None
+
+
+def preferred(what: str) -> str:
+    return from_environment(what) or _remembered().get(what) or DEFAULTS[what]
+
+
+def remember(what: str, value: str) -> None:
+    storage.save(storage.home() / "choices.json", "choices", {"choices": _remembered() | {what: value}})

@@ -1,0 +1,136 @@
+"""Charts of measurements and of formulas."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import TwoSlopeNorm
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from ..bench import Report
+from ..decoding import Trace
+from ..decoding.model import Array
+from ..runtimes import Result
+from ..timing import geometric_mean
+from .style import COLOURS, SERIES, canvas, literal, plain_line
+
+
+def token_times(result: Result) -> Figure:
+    figure, ax = canvas(height=2.9)
+    waits = 1000 * np.diff(result.times, prepend=0)
+    ax.bar(1, waits[0], color="white", edgecolor=COLOURS["target"], hatch="///", label="prefill: reads the prompt")
+    ax.bar(range(2, len(waits) + 1), waits[1:], color=COLOURS["target"], label="decode: one pass for each token")
+    ax.set(xlabel="new token", ylabel="wait for this token (ms)", title="The first token waits for the whole prompt")
+    ax.legend(frameon=False)
+    return figure
+
+
+def pass_costs(sizes: Sequence[int], seconds: Mapping[str, Array]) -> Figure:
+    """Medians, with bands from the fastest repeat to the slowest."""
+    figure, (absolute, relative) = canvas(2)
+    for (name, table), (colour, marker) in zip(seconds.items(), cycle(SERIES), strict=False):
+        ms, colour = 1000 * np.median(table, axis=0), COLOURS.get(name, colour)
+        absolute.plot(sizes, ms, marker=marker, color=colour, label=literal(name))
+        absolute.fill_between(sizes, 1000 * table.min(axis=0), 1000 * table.max(axis=0), color=colour, alpha=0.15, lw=0)
+        if name != "draft":
+            relative.plot(sizes, ms / ms[0], marker=marker, color=colour)
+    relative.plot(sizes, sizes, ":", color=COLOURS["plain"], label="no cheaper than n passes")
+    relative.plot(sizes, np.ones(len(sizes)), "--", color=COLOURS["plain"], label="free, as the papers assume")
+    absolute.set(ylabel="time (ms)", title="The cost of a pass, t(n)")
+    relative.set(ylabel="t(n) / t(1)", title="In units of a plain step")
+    for ax in (absolute, relative):
+        ax.set(xlabel="new tokens in the pass, n", xticks=sizes, ylim=(0, None))
+        ax.legend(frameon=False)
+    return figure
+
+
+def sweep(tables: Mapping[str, pd.DataFrame], setting: str, also: Mapping[str, str] | None = None) -> Figure:
+    """Tables from `speedups`, with a row for each value of `setting`. `also` maps other columns to axis labels."""
+    panels = {**(also or {}), "speed-up": "speed-up over plain (x)"}
+    figure, _ = canvas(len(panels), height=3.6, width=9.5 if len(panels) > 2 else 8.5)
+    for ax, (column, label) in zip(figure.axes, panels.items(), strict=True):
+        for (name, table), (colour, marker) in zip(tables.items(), cycle(SERIES), strict=False):
+            rows = table.loc[[index for index in table.index if not isinstance(index, str)]]
+            x, y = rows.index.astype(float), rows[column].astype(float)
+            spread = [y - rows["lowest"], rows["highest"] - y] if column == "speed-up" else None
+            ax.errorbar(x, y, spread, marker=marker, color=colour, capsize=3, label=literal(name))
+            ax.set(xlabel=setting, ylabel=label, xticks=x)
+        ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+    plain_line(figure.axes[-1])
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def distributions(labels: Sequence[str], bars: Mapping[str, ArrayLike], title: str = "") -> Figure:
+    """Probabilities side by side. p_target and p_draft have their models' colours."""
+    figure, ax = canvas(height=3.1)
+    known = {"p_target": (COLOURS["target"], ""), "p_draft": (COLOURS["draft"], "//")}
+    others = cycle([(SERIES[3][0], ".."), (SERIES[1][0], "xx"), (SERIES[2][0], "--")])
+    width = 0.8 / len(bars)
+    for i, (name, heights) in enumerate(bars.items()):
+        colour, hatch = known.get(name) or next(others)
+        x = np.arange(len(labels)) - 0.4 + (i + 0.5) * width
+        ax.bar(x, np.asarray(heights, float), width, color=colour, hatch=hatch, edgecolor="white", label=literal(name))
+    ax.set_xticks(range(len(labels)), [literal(label) for label in labels])
+    ax.set(ylabel="probability", title=literal(title))
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def break_even_map(alphas: Array, ks: Sequence[int], speedup: Array, measured_alpha: float) -> Figure:
+    """`speedup` has a row for each K and a column for each alpha."""
+    figure, ax = canvas(height=3.7)
+    mesh = ax.pcolormesh(alphas, ks, speedup, cmap="PuOr", norm=TwoSlopeNorm(1, 0, 3), shading="nearest")
+    figure.colorbar(mesh, label="predicted speed-up (x)", ticks=[0, 0.5, 1, 2, 3], extend="max")
+    if speedup.min() < 1 < speedup.max():
+        ax.contour(alphas, ks, speedup, [1], colors="black")
+    ax.plot([], [], color="black", label="break-even: gains lie to its right")
+    pays = speedup.max(axis=0) > 1
+    ax.plot(alphas[pays], np.array(ks)[speedup.argmax(axis=0)][pays], "k.", label="best K")
+    ax.axvline(measured_alpha, color="black", linestyle=":", label="measured α")
+    ax.set(xlabel="acceptance rate α", ylabel="guesses a round, K", yticks=ks)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def draft_lengths(trace: Trace, marks: Mapping[str, int] | None = None) -> Figure:
+    """A bar for each round, where it began in the answer. `marks` names places in the answer."""
+    figure, ax = canvas(height=3.2)
+    x = np.array([r.position - trace.rounds[0].position + 1 for r in trace.rounds])
+    below = np.zeros(len(x))
+    for source, hatch, label in (("draft", "", "guessed by the draft"), ("suffix", "///", "guessed by suffix match")):
+        counts = np.array([sum(guess.source == source for guess in r.guesses) for r in trace.rounds])
+        ax.bar(x, counts, 0.9, bottom=below, color=COLOURS[source], hatch=hatch, edgecolor="white", label=label)
+        below += counts
+    ax.plot(
+        x, [r.accepted for r in trace.rounds], "o", color=COLOURS["accepted"], ms=5, clip_on=False, label="accepted"
+    )
+    for name, position in (marks or {}).items():
+        ax.axvline(position, color="black", linestyle=":", linewidth=1)
+        ax.text(position, 0.98, f" {literal(name)}", transform=ax.get_xaxis_transform(), va="top")
+    ax.set(xlabel="position in the answer (tokens)", ylabel="guesses in the round", ylim=(0, 1.2 * below.max() + 1))
+    ax.yaxis.get_major_locator().set_params(integer=True)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def workloads(report: Report, methods: Sequence[str] | None = None) -> Figure:
+    """Each method's decode speed over the baseline's, workload by workload."""
+    figure, ax = canvas(height=3.7)
+    methods = list(methods or [m for m in report.methods if m != report.baseline] or report.methods)
+    table = report.by_workload()[methods]
+    labels = [*map(literal, table.index), "all"]
+    width = 0.84 / len(methods)
+    hatches = cycle(["", "//", "..", "xx", "--", "\\\\"])
+    for i, (method, (colour, _), hatch) in enumerate(zip(methods, cycle(SERIES), hatches, strict=False)):
+        x = np.arange(len(labels)) - 0.42 + (i + 0.5) * width
+        heights = [*table[method], geometric_mean(report.ratios(method))]
+        bars = ax.bar(x, heights, width, color=colour, hatch=hatch, edgecolor="white", label=literal(method))
+        ax.bar_label(bars, fmt="%.1f", fontsize=7.5)
+    ax.axhline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2, label=report.baseline)
+    ax.set_xticks(range(len(labels)), labels)
+    ax.set_ylabel(f"decode speed over {report.baseline} (x)")
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
+    return figure

@@ -1,0 +1,59 @@
+"""One colour for each concept (the Okabe-Ito palette), always with a second cue."""
+
+import io
+from typing import Any
+
+from matplotlib.figure import Figure
+
+COLOURS = {
+    "target": "#0072B2",
+    "draft": "#E69F00",
+    "suffix": "#56B4E9",
+    "accepted": "#009E73",
+    "rejected": "#D55E00",
+    "corrected": "#0072B2",  # the target's own token, as is the bonus
+    "bonus": "#CC79A7",
+    "plain": "#777777",
+}
+MARKS = {"accepted": "✓", "rejected": "✗", "corrected": "→", "bonus": "+", "plain": ""}
+# For series that are no concept of their own: methods, formats, prompts.
+SERIES = (("#332288", "o"), ("#882255", "s"), ("#999933", "^"), ("#44AA99", "D"), ("#000000", "v"), ("#AA4499", "P"))
+
+
+class _Picture(Figure):
+    """Displays itself as an opaque PNG, without pyplot and whatever the notebook's theme."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", facecolor="white", dpi=self.dpi)
+        return buffer.getvalue()
+
+
+def canvas(columns: int = 1, height: float = 3.4, width: float = 8.5, **options: Any) -> tuple[Figure, Any]:
+    """A figure and its axes in the series' style."""
+    figure = _Picture(figsize=(width, height), dpi=100, layout="constrained", facecolor="white")
+    axes = figure.subplots(1, columns, **options)
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(axis="y", color="#E5E5E5")
+        ax.set_axisbelow(True)
+    return figure, axes
+
+
+def tint(colour: str, strength: float = 0.25) -> str:
+    channels = (int(colour[i : i + 2], 16) for i in (1, 3, 5))
+    return "#" + "".join(f"{round(255 - (255 - channel) * strength):02X}" for channel in channels)
+
+
+def literal(text: object) -> str:
+    """A reader's text as matplotlib should show it: on one line, and never as mathematics."""
+    return str(text).replace("$", r"\$").replace("\n", "↵")
+
+
+def plain_line(ax: Any) -> None:
+    """Mark 1x, and shade the losses under it."""
+    high = ax.get_ylim()[1]
+    ax.axhline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2)
+    ax.axhspan(0, 1, color=COLOURS["plain"], alpha=0.09, linewidth=0)
+    ax.set_ylim(0, max(high, 1.15))
+    ax.text(0.01, 0.02, "slower than plain decoding", transform=ax.transAxes, color="#555555", fontsize=8)

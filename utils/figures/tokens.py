@@ -1,0 +1,56 @@
+"""Generations as coloured text. Model output is escaped, so it stays text."""
+
+import math
+from collections.abc import Callable, Mapping
+from html import escape
+
+from IPython.display import HTML
+
+from ..decoding import Token, Trace
+from ..runtimes import Codec, Result
+from .style import COLOURS, MARKS, tint
+
+# Explicit colours read the same in light and dark themes. The classes keep MathJax away from dollar signs.
+_PANEL = (
+    '<div class="tex2jax_ignore mathjax_ignore" style="background:#fff;color:#111;padding:8px 12px;'
+    'border:1px solid #ccc;font-family:monospace;line-height:1.9;white-space:pre-wrap;overflow-wrap:anywhere;{}">{}</div>'
+)
+
+
+def _text(text: str) -> str:
+    """Each dollar sign gets an element of its own: JupyterLab looks for pairs of them within one."""
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def _span(text: str, kind: str) -> str:
+    body = _text(text.replace("\n", "↵"))
+    body = f"<s>{body}</s>" if kind == "rejected" else body
+    style = f"background:{tint(COLOURS[kind])};border-bottom:2px solid {COLOURS[kind]};margin-right:2px"
+    return f'<span style="{style}">{body}<sup>{MARKS[kind]}</sup></span>'
+
+
+def trace_html(trace: Trace, piece: Callable[[int], str], upto: int | None = None) -> HTML:
+    """The first `upto` rounds, one to a line. `piece` turns a token into text."""
+
+    def line(label: str, tokens: list[Token]) -> str:
+        return f"{label:>9}  " + "".join(_span(piece(token.id), token.kind) for token in tokens)
+
+    lines = ["  ".join(_span(kind, kind) for kind in MARKS)]
+    if trace.prefill:
+        lines.append(line("prefill", trace.prefill.settled))
+    for number, r in enumerate(trace.rounds[:upto], 1):
+        rejected = [guess for guess in r.guesses if guess.kind == "rejected"]
+        lines.append(line(f"round {number}", [*r.settled[: r.accepted], *rejected, *r.settled[r.accepted :]]))
+    return HTML(_PANEL.format("", "<br>".join(lines)))
+
+
+def race_html(results: Mapping[str, Result], codec: Codec, now: float = math.inf) -> HTML:
+    """Side by side, what each generation had written `now` seconds after its start."""
+    panels = []
+    for name, result in results.items():
+        count = sum(time <= now for time in result.times)
+        head = f"<b>{_text(name)}</b>: {count} tokens in {min(now, result.total_s):.1f} s"
+        head += ", finished" if now >= result.total_s else ""
+        text = _text(codec.decode(result.token_ids[:count]).rstrip("\N{REPLACEMENT CHARACTER}"))
+        panels.append(_PANEL.format("flex:1;min-width:0;line-height:1.4", f"{head}<br><br>{text}"))
+    return HTML(f'<div style="display:flex;gap:8px">{"".join(panels)}</div>')

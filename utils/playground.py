@@ -1,0 +1,48 @@
+"""Type a prompt, and watch plain and speculative decoding race."""
+
+import time
+from collections.abc import Mapping
+
+import ipywidgets as widgets
+
+from .errors import DraftlabError
+from .figures.tokens import race_html
+from .runtimes import Codec, NumpyEngine, Result, Settings
+from .widgets import wide
+
+
+def run_race(engine: NumpyEngine, prompt: str, max_new_tokens: int) -> dict[str, Result]:
+    """One after the other: side by side, they would fight over the same cores."""
+    return {m: engine.generate(prompt, Settings(method=m, max_new_tokens=max_new_tokens)) for m in ("plain", "auto")}
+
+
+def replay_race(results: Mapping[str, Result], codec: Codec, view: widgets.HTML) -> None:
+    """Show both at their recorded speed."""
+    began, finish = time.monotonic(), max(result.total_s for result in results.values())
+    while (now := time.monotonic() - began) < finish:
+        view.value = race_html(results, codec, now).data
+        time.sleep(0.1)
+    view.value = race_html(results, codec).data
+
+
+def playground(engine: NumpyEngine, prompt: str, max_new_tokens: int = 64) -> widgets.VBox:
+    box = widgets.Textarea(prompt, description="Prompt", rows=4, **wide())
+    button, status, view = widgets.Button(description="Race", button_style="primary"), widgets.Label(), widgets.HTML()
+
+    def clicked(_: object) -> None:
+        button.disabled, status.value, view.value = True, "Running plain, then auto...", ""
+        try:
+            results = run_race(engine, box.value, max_new_tokens)
+            status.value = "Replaying both at their recorded speed..."
+            replay_race(results, engine.codec, view)
+            same = results["plain"].token_ids == results["auto"].token_ids
+            status.value = "Finished. " + ("The texts are identical." if same else "The texts differ: see notebook 09.")
+        except (DraftlabError, RuntimeError) as error:  # a callback's exceptions are not shown
+            status.value = str(error)
+        except KeyboardInterrupt:
+            status.value = "Interrupted."
+        finally:
+            button.disabled = False
+
+    button.on_click(clicked)
+    return widgets.VBox([box, widgets.HBox([button, status]), view])
