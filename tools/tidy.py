@@ -32,7 +32,7 @@ def tidy(notebook: NotebookNode) -> None:
             if WIDGET in output.get("data", {}):
                 continue
             if output.output_type == "stream" and output.name == "stderr":
-                output.text = re.sub(r"\r[^\n]*\n?", "", output.text)  # a bar redraws its line
+                output.text = re.sub(r"\r[^\n]*\n?|\x1b\[A", "", output.text)  # a bar redraws its line
                 if not output.text.strip():
                     continue
             if output.output_type == "stream" and kept and kept[-1].get("name") == output.name:

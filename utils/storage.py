@@ -8,7 +8,7 @@ from typing import Any
 
 from .errors import DraftlabError
 
-VERSIONS = {"model": 1, "choices": 1, "costs": 1, "results": 1}  # docs/formats.md describes each
+VERSIONS = {"model": 1, "choices": 1, "costs": 1, "results": 1, "answers": 1}  # docs/formats.md describes each
 
 
 def home() -> Path:

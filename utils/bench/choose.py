@@ -22,7 +22,7 @@ def integer_gain(models: LocalPair, device: str) -> float:
     return float(sum(stored["ordinary"]) / sum(stored["integer"]))
 
 
-def resolve_precision(models: LocalPair, device: str, precision: str) -> str:
+def resolve_precision(models: LocalPair, device: str, precision: str = "fastest") -> str:
     """Turn "fastest" into "integer" or "ordinary", and say which."""
     if precision != "fastest":
         return precision
@@ -37,7 +37,7 @@ def resolve_precision(models: LocalPair, device: str, precision: str) -> str:
         say(f"Using the ordinary target: the integer one runs at {gain:.2f}x its speed here.")
         return "ordinary"
     say(
-        f"plain and auto use the integer target, whose passes are {gain:.2f}x as fast here. It is a quantisation and "
+        f"Using the integer target, whose passes are {gain:.2f}x as fast here. It is a quantisation and "
         "changes the model slightly: the command `quality` shows how much, and precision `ordinary` turns it off."
     )
     return "integer"

@@ -59,7 +59,7 @@ class Auto(Lookahead):
     def start(self, drafters: Sequence[Drafter], prompt: list[int], logits: Array, budget: int) -> None:
         self._draft = next((d for d in drafters if isinstance(d, ModelDrafter)), None)
         self._free = [d for d in drafters if d is not self._draft]
-        self._odds = {d.source: Odds(d.source) for d in drafters}
+        self._odds = {kind: Odds(kind) for kind in ("agreed", *(d.source for d in drafters))}
         self._prompt_length = len(prompt)
         step = self.costs.target_pass(1)
         self._gained, self._spent, self._idle = 8.0, 8 * step, 0.0  # begin as if decoding plainly
@@ -77,18 +77,18 @@ class Auto(Lookahead):
         return max(self._gained / self._spent, 1 / self.costs.target_pass(1))
 
     def propose(self, text: list[int], room: int) -> list[Guess]:
-        self._considered: list[tuple[int, Guess]] = []
+        self._considered: list[tuple[int, Guess, str]] = []
         self._drafting = 0.0
         self._probe_if_due(text, room)
         guesses: list[Guess] = []
         chances: list[float] = []
         while len(guesses) < min(room, MAX_GUESSES):
             survival = float(np.prod(chances))
-            guess = self._next_guess(text + [g.token for g in guesses], len(guesses), survival, room)
-            if guess is None:
+            found = self._next_guess(text + [g.token for g in guesses], len(guesses), survival, room)
+            if found is None:
                 break
-            guesses.append(guess)
-            chances.append(self._chance(guess))
+            guesses.append(found[0])
+            chances.append(found[1])
         # A sampled guess is never dropped: choosing by its value would bias the output.
         sampled = max((i + 1 for i, guess in enumerate(guesses) if guess.p_draft is not None), default=0)
         return guesses[: best_length(chances, self.rate, self.costs, least=sampled)]
@@ -96,37 +96,45 @@ class Auto(Lookahead):
     def learn(self, guesses: Sequence[Guess], accepted: int, following: int) -> None:
         # Guesses that were not sent are scored too, wherever the true token is now known.
         truth = [*(guess.token for guess in guesses[:accepted]), following]
-        for position, guess in self._considered:
+        for position, guess, kind in self._considered:
             if position < len(truth):
-                self._odds[guess.source].count(guess, guess.token == truth[position])
+                self._odds[kind].count(guess, guess.token == truth[position])
         seconds = self._drafting + self.costs.target_pass(len(guesses) + 1)
         self._gained, self._spent = 0.9 * self._gained + len(truth), 0.9 * self._spent + seconds
         self._idle = 0.0 if self._drafting else self._idle + seconds
 
-    def _chance(self, guess: Guess) -> float:
-        return self._odds[guess.source].chance(guess)
+    def _note(self, position: int, guess: Guess, kind: str) -> tuple[Guess, float]:
+        """Keep a guess to be scored later, and pair it with its chance."""
+        self._considered.append((position, guess, kind))
+        return guess, self._odds[kind].chance(guess)
 
-    def _next_guess(self, text: list[int], position: int, survival: float, room: int) -> Guess | None:
-        """The best free guess, unless a draft step is expected to gain more than it costs."""
-        options = [guess for drafter in self._free if (guess := drafter.guess(text))]
-        self._considered += [(position, guess) for guess in options]
-        best = max(options, key=self._chance, default=None)
+    def _next_guess(self, text: list[int], position: int, survival: float, room: int) -> tuple[Guess, float] | None:
+        """The best free guess, unless a draft step is expected to add more than it costs."""
+        options = [self._note(position, guess, guess.source) for d in self._free if (guess := d.guess(text))]
+        free = max(options, key=lambda option: option[1], default=None)
+        draft = self._draft
+        if draft and draft.fits(text):
+            cost = self.costs.draft_pass(draft.behind(text))
+            charge = self.costs.draft_pass() + (cost - self.costs.draft_pass()) / min(CATCH_UP_USES, room)
+            gain = self._gain_from_step(draft, position, survival, free[1] if free else 0)
+            if gain > self.rate * charge and (guess := draft.guess(text)):
+                self._drafting += cost
+                # Where the two disagree, the draft is nearly always the one that is right.
+                _, chance = self._note(position, guess, draft.source)
+                if free and free[0].token == guess.token:
+                    chance = max(chance, self._note(position, guess, "agreed")[1])
+                return guess, chance
+        return free if free and survival * free[1] > HOPELESS else None
+
+    def _gain_from_step(self, draft: ModelDrafter, position: int, survival: float, free_chance: float) -> float:
+        """In tokens: what the draft's guess is expected to be worth, less what the free guess already is."""
         price = self.rate * (self.costs.target_pass(position + 2) - self.costs.target_pass(position + 1))
-        in_hand = max(SEQUEL * survival * self._chance(best) - price, 0) if best else 0
-
-        if self._draft and self._draft.fits(text):
-            step, catch_up = self.costs.draft_pass(), self.costs.draft_pass(self._draft.behind(text))
-            odds = self._odds[self._draft.source]
-            worth = SEQUEL * survival * odds.chances - price
-            if self._draft.sampling.greedy:  # a poor guess can be dropped for the one in hand
-                worth = np.maximum(worth, in_hand)
-            charge = step + (catch_up - step) / min(CATCH_UP_USES, room)
-            if odds.shares @ worth - self.rate * charge > in_hand and (drafted := self._draft.guess(text)):
-                self._drafting += catch_up
-                self._considered.append((position, drafted))
-                if drafted.p_draft is not None or best is None or self._chance(drafted) > self._chance(best):
-                    return drafted
-        return best if best and survival * self._chance(best) > HOPELESS else None
+        odds, prize = self._odds[draft.source], SEQUEL * survival
+        worth = prize * odds.chances - price
+        alone = odds.shares @ (np.maximum(worth, 0) if draft.sampling.greedy else worth)  # a greedy guess can be dropped
+        confirms = free_chance * min(odds.trust, 1)  # the chance that it agrees with the free guess
+        expected = confirms * max(prize * self._odds["agreed"].chances[-1] - price, 0) + (1 - confirms) * alone
+        return float(expected - max(prize * free_chance - price, 0))
 
     def _draft_could_pay(self) -> bool:
         """Whether even a draft that is always right would beat plain decoding."""

@@ -7,14 +7,16 @@ import numpy as np
 from .drafters import Guess
 from .model import Array
 
-# For each source: the edges between its classes, then each class's chance before any evidence.
-# Draft guesses are classed by confidence, suffix guesses by the length of the match.
+# For each kind of guess: the edges between its classes, then each class's chance before any evidence. Suffix
+# guesses are classed by the length of the match, the others by confidence. The starting chances are rounded
+# from SmolLM2 on a dozen prompts that are not the benchmark's.
 CLASSES = {
-    "draft": ((0.2, 0.35, 0.5, 0.7, 0.9), (0.3, 0.4, 0.55, 0.7, 0.85, 0.97)),
-    "suffix": ((2, 3, 4, 6, 10), (0.25, 0.45, 0.6, 0.7, 0.8, 0.92)),
+    "draft": ((0.2, 0.35, 0.5, 0.7, 0.9), (0.17, 0.3, 0.45, 0.65, 0.87, 0.97)),
+    "suffix": ((2, 3, 4, 6, 10), (0.2, 0.45, 0.6, 0.7, 0.75, 0.85)),
+    "agreed": ((0.5,), (0.75, 0.95)),  # the draft and a suffix match name the same token
 }
 PRIOR_WEIGHT = 8.0  # a class's starting chance counts as this many guesses
-TRUST_WEIGHT = 3.0  # and "this source is an ordinary one" as this many hits
+TRUST_WEIGHT = 4.0  # and "this source is an ordinary one" as this many hits
 MEMORY = 0.97  # each new outcome shrinks the old ones by this factor, so that a change of subject shows
 
 
@@ -26,6 +28,7 @@ class Odds:
         self._by_match, self._edges, self._prior = source == "suffix", edges, np.array(prior)
         self._hits, self._trials = np.zeros(len(prior)), np.zeros(len(prior))
         self.chances: Array = self._prior
+        self.trust = 1.0  # hits so far, over the hits that the starting chances predicted
 
     def _class(self, guess: Guess) -> int:
         return bisect_right(self._edges, guess.match if self._by_match else guess.confidence)
@@ -44,6 +47,7 @@ class Odds:
         self._trials *= MEMORY
         self._hits[self._class(guess)] += hit
         self._trials[self._class(guess)] += 1
-        trust = (self._hits.sum() + TRUST_WEIGHT) / (self._trials @ self._prior + TRUST_WEIGHT)
-        expected = np.minimum(self._prior * trust, 0.98)
+        self.trust = float((self._hits.sum() + TRUST_WEIGHT) / (self._trials @ self._prior + TRUST_WEIGHT))
+        # Distrust shrinks the chance of a hit and trust the chance of a miss, so neither leaves 0 to 1.
+        expected = self._prior * self.trust if self.trust < 1 else 1 - (1 - self._prior) / self.trust
         self.chances = (self._hits + PRIOR_WEIGHT * expected) / (self._trials + PRIOR_WEIGHT)

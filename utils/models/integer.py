@@ -2,7 +2,8 @@
 
 On a CPU with AVX2 and no VNNI, OpenVINO multiplies compressed weights in f32, and an int8 MatMul is slower
 still. A 1x1 convolution is the same sum, and it has a fast integer kernel. Both its inputs must be 8-bit, so
-activations are quantised too, token by token, after a rotation that flattens their outliers.
+activations are quantised too, token by token, after two steps that leave the product as it was: a scaling that
+balances each channel between input and weights (as in SmoothQuant), and a rotation that flattens outliers.
 """
 
 import shutil
@@ -12,16 +13,27 @@ from typing import Any
 
 import numpy as np
 import openvino as ov
+import openvino_genai
 from numpy.typing import NDArray
 from openvino import opset13 as op
 
 from ..errors import DraftlabError
 from ..progress import bar, say
-from .store import MANIFEST
+from .store import MANIFEST, context_length
 
 Array = NDArray[Any]
 f32 = np.float32
 BLOCKS = (128, 64, 32, 16)
+# Model-written. It only has to show which channels tend to be large, and is no part of the quality test.
+CALIBRATION = """The committee met on 12 June and agreed, after some debate, to repaint the clock tower. "It's overdue," said
+the mayor. Why do metals feel colder than wood? They conduct heat away from the skin faster.
+
+def clamp(value, low=0.0, high=1.0):
+    return max(low, min(high, value))
+
+If 3x + 7 = 22, then x = 5, so the area is 2.5 * 10^3 m^2. Steps: (1) rinse the rice; (2) boil for 15 minutes.
+SELECT name FROM users WHERE age > 30; <p class="note">Thanks!</p>
+Wir fahren morgen ans Meer. Il pleut depuis hier soir. Gracias por tu ayuda. 谢谢你的帮助。"""
 
 
 def rotation(size: int) -> Array:
@@ -96,18 +108,39 @@ def _quantize_input(x: ov.Output, width: int, block: int) -> tuple[ov.Node, ov.N
     return op.fake_quantize(levels, f32(0), f32(255), f32(0), f32(255), 256), largest
 
 
-def _replace(layers: list[ov.Node]) -> None:
+def _balance(weights: list[Array], activity: Array) -> Array:
+    """For each channel, what to divide the input and multiply the weights by, so that both round well."""
+    energy = activity**2 + np.median(activity) ** 2 / 4 + 1e-12  # a channel that was quiet may not always be
+    columns = [np.einsum("oi,oi->i", weight, weight) + 1e-12 for weight in weights]
+    importance = np.sum([column / (column @ energy) for column in columns], axis=0)  # each layer counts alike
+    scale = (energy / (importance + np.median(importance) / 100)) ** 0.25
+    return np.asarray(scale / np.median(scale), f32)
+
+
+def _activities(model: ov.Model, values: list[ov.Output], sample: Any) -> list[Array]:
+    """The root mean square of each value's channels when `model` runs on `sample`."""
+    results = [op.result(value) for value in values]
+    model.add_results(results)
+    outputs = ov.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(sample).to_tuple()
+    for result in results:
+        model.remove_result(result)
+    tokens = [output.reshape(-1, output.shape[-1]) for output in outputs[-len(values) :]]
+    return [np.sqrt((x[1:] ** 2).mean(axis=0)) for x in tokens]  # a text's first token is huge, and unlike the rest
+
+
+def _replace(layers: list[ov.Node], activity: Array | None) -> None:
     """Layers that read the same input (q, k and v; gate and up) become one convolution."""
     x = layers[0].input_value(0)
     weights = [_weight(layer) for layer in layers]
     width = weights[0].shape[1]
     block = next(size for size in BLOCKS if width % size == 0)
     slabs = [weight[row : row + 4096] for weight in weights for row in range(0, len(weight), 4096)]  # bounds memory
-    codes, step = map(np.concatenate, zip(*(quantize_weight(slab, block) for slab in slabs), strict=True))
+    scale = np.ones(width, f32) if activity is None else _balance(weights, activity)
+    codes, step = map(np.concatenate, zip(*(quantize_weight(slab * scale, block) for slab in slabs), strict=True))
     step = step / f32(127)
 
     # The CPU plugin recognises FakeQuantize -> Convolution <- (int8 * scale) and runs it in integers.
-    levels, largest = _quantize_input(x, width, block)
+    levels, largest = _quantize_input(op.multiply(x, 1 / scale).output(0), width, block)
     kernel = op.multiply(op.convert(op.constant(codes[..., None, None]), f32), op.constant(step.reshape(-1, 1, 1, 1)))
     offset = (-128 * codes.sum(axis=1, dtype=np.int64) * step).astype(f32)
     y = op.add(op.convolution(levels, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), op.constant(offset.reshape(1, -1, 1, 1)))
@@ -122,8 +155,11 @@ def _replace(layers: list[ov.Node]) -> None:
         part.get_tensor().set_names(names)
 
 
-def make_integer(model: ov.Model) -> dict[str, str]:
-    """Rewrite `model` in place. Returns the layers that were left alone, each with the reason."""
+def make_integer(model: ov.Model, sample: Any = None) -> dict[str, str]:
+    """Rewrite `model` in place. Returns the layers that were left alone, each with the reason.
+
+    `sample` is a typical input of several tokens. Without one, channels are not balanced.
+    """
     groups: dict[tuple[str, int], list[ov.Node]] = defaultdict(list)
     left_alone = {}
     for node in model.get_ordered_ops():
@@ -135,15 +171,28 @@ def make_integer(model: ov.Model) -> dict[str, str]:
                 groups[x.get_node().get_name(), x.get_index()].append(node)
     if not groups:
         raise DraftlabError("This model has no linear layer that can be made integer. Use it as it is.")
-    for layers in bar("Making the integer model", len(groups), iterable=groups.values(), unit="layer"):
-        _replace(layers)
+    inputs = [layers[0].input_value(0) for layers in groups.values()]
+    activities = [None] * len(groups) if sample is None else _activities(model, inputs, sample)
+    work = zip(groups.values(), activities, strict=True)
+    for layers, activity in bar("Making the integer model", len(groups), iterable=work, unit="layer"):
+        _replace(layers, activity)
     model.validate_nodes_and_infer_types()
     return left_alone
 
 
 def write_integer_model(source: Path, out: Path) -> dict[str, str]:
     model = ov.Core().read_model(source / "openvino_model.xml")
-    left_alone = make_integer(model)
+    ids = openvino_genai.Tokenizer(source).encode(CALIBRATION).input_ids.data[:, : context_length(source)]
+    sample = {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "position_ids": np.arange(ids.shape[1])[None],
+        "beam_idx": np.zeros(1, np.int32),
+    }
+    names = {name for port in model.inputs for name in port.get_names()}
+    if len(model.inputs) > len(names & set(sample)):
+        raise DraftlabError(f"{source} is not a stateful language model. Export it with text-generation-with-past.")
+    left_alone = make_integer(model, {name: value for name, value in sample.items() if name in names})
     for name, reason in left_alone.items():
         say(f"Left {name} as it was: {reason}.")
     for file in source.iterdir():

@@ -113,8 +113,10 @@ class Source:
         return {"source": self.name, "precision": "published"}
 
     def _export(self, out: Path) -> dict[str, Any]:
-        say(f"Fetching {self.name} ({self.size() / 1e9:.1f} GB) to convert it")
-        converter.export(self.checkpoint(), out, self.precision, self.name, self.trust_remote_code)
+        if self.listing and not hub.cached_checkpoint(self.name):
+            say(f"Downloading {self.name} ({self.size() / 1e9:.1f} GB)")
+        label = self.local.name if self.local else self.name
+        converter.export(self.checkpoint(), out, self.precision, label, self.trust_remote_code)
         return {"source": self.name, "precision": self.precision}
 
 

@@ -62,6 +62,12 @@ def read_config(folder: Path, name: str = "config.json") -> dict[str, Any]:
         raise DraftlabError(f"{path} is not valid JSON ({error}). Repair it or export the model again.") from error
 
 
+def context_length(folder: Path) -> int:
+    config = read_config(folder)
+    names = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+    return int(next((config[name] for name in names if config.get(name)), 2048))
+
+
 def weight_bytes(folder: Path) -> int:
     return (folder / "openvino_model.bin").stat().st_size
 

@@ -2,21 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import openvino_genai as genai
 
 from ..decoding.stream import TextStream
 from ..errors import DraftlabError, one_line
 from ..models import LocalPair
-from ..models.store import read_config
+from ..models.store import context_length, read_config
 from .settings import check_prompt
-
-
-def context_length(folder: Path) -> int:
-    config = read_config(folder)
-    names = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
-    return int(next((config[name] for name in names if config.get(name)), 2048))
 
 
 class Codec:

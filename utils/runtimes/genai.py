@@ -18,7 +18,8 @@ from ..decoding.loop import check_room
 from ..devices import resolve_device
 from ..errors import DraftlabError, one_line
 from ..models import LocalPair
-from .codec import Codec, context_length
+from ..models.store import context_length
+from .codec import Codec
 from .collect import OnText, collect
 from .result import Result
 from .settings import Settings

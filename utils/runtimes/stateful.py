@@ -11,8 +11,7 @@ import openvino as ov
 from ..decoding.model import Array
 from ..devices import core, resolve_device
 from ..errors import DraftlabError, check_count, one_line
-from ..models.store import read_config
-from .codec import context_length
+from ..models.store import context_length, read_config
 
 # f32 arithmetic, and no quantising of the cache or of activations: a token's logits barely depend on its pass.
 FULL_PRECISION = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}

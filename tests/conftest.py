@@ -1,0 +1,60 @@
+import hashlib
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support.hub import Hub
+
+from utils import storage
+from utils.models import converter, prepare, store
+from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def miniatures():
+    """Real exports of tiny random models, made once and kept with the other models."""
+    script = Path(__file__).parent / "support" / "make_miniatures.py"
+    folder = storage.home() / "test-models" / hashlib.sha256(script.read_bytes()).hexdigest()[:8]
+    with store.locked(folder):
+        if not (folder / "done").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            converter.run_logged("Exporting test models", [converter.python(), script, folder])
+            (folder / "done").touch()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mini_pair(miniatures):
+    return f"{miniatures / 'phi3'},{miniatures / 'llama'}"
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return prepare("tiny")
+
+
+@pytest.fixture(scope="session")
+def engines(tiny):
+    return {"numpy": NumpyEngine(tiny, properties=FULL_PRECISION), "genai": GenAIEngine(tiny, properties=FULL_PRECISION)}
+
+
+@pytest.fixture
+def empty_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("DRAFTLAB_HOME", str(tmp_path / "hôme with spaces"))
+    monkeypatch.delenv("DRAFTLAB_MODELS", raising=False)
+    return storage.home()
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """The stand-in, with `env`: what points a command at it, with empty caches."""
+    server = Hub()
+    homes = {"HF_HOME": "hf", "HF_HUB_CACHE": "hf/hub", "DRAFTLAB_HOME": "home", "DRAFTLAB_MODELS": "modèles ici"}
+    server.env = {name: str(tmp_path / folder) for name, folder in homes.items()}
+    server.env |= {"HF_ENDPOINT": server.url, "HF_HUB_DISABLE_XET": "1", "HF_TOKEN": "", "NO_PROXY": "127.0.0.1"}
+    yield server
+    server.stop()

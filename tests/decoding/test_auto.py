@@ -1,0 +1,58 @@
+"""The cost-aware rule, priced with a made-up device so that no clock is involved."""
+
+import numpy as np
+import pytest
+
+from utils.decoding import Auto, Costs, ModelDrafter, Static, SuffixDrafter, Trace, decode
+from utils.decoding.toys import ToyModel
+
+STEEP = Costs([1 + 0.3 * n for n in range(17)], [0.15 + 0.03 * n for n in range(17)])
+SIZE = 200
+SCRIPT = np.random.default_rng(0).integers(SIZE, size=3000)
+
+
+def scripted(right=lambda position: True, script=SCRIPT):
+    """Says the script's next token, very confidently, except where `right` is false."""
+    return ToyModel(lambda text: 1e-4 + 0.98 * (np.arange(SIZE) == (script[len(text)] + (not right(len(text)))) % SIZE))
+
+
+def speedup(draft, budget, rule=None, costs=STEEP, prompt=40, script=SCRIPT):
+    target, trace = scripted(script=script), Trace()
+    drafters = [ModelDrafter(draft)] if rule else [SuffixDrafter(1), ModelDrafter(draft)]
+    tokens = decode(target, script[:prompt], budget, drafters=drafters, lookahead=rule or Auto(costs), trace=trace)
+    assert [token.id for token in tokens] == script[prompt : prompt + budget].tolist()
+    seconds = sum(map(costs.target_pass, target.passes[1:])) + sum(map(costs.draft_pass, draft.passes[1:]))
+    return (budget - 1) / seconds, trace
+
+
+@pytest.mark.parametrize("budget", [64, 600])
+def test_a_useless_draft_costs_under_three_percent(budget):
+    assert speedup(scripted(lambda position: False), budget)[0] > 0.97
+    assert speedup(scripted(lambda position: False), budget, Static(5))[0] < 0.4
+
+
+def test_a_good_draft_is_used():
+    assert speedup(scripted(), 100)[0] > 1.7
+
+
+def test_a_draft_that_was_switched_off_returns():
+    _, trace = speedup(scripted(lambda position: position > 100), 600)
+    assert not any(guess.source == "draft" for r in trace.rounds[5:50] for guess in r.guesses)
+    assert trace.rounds[-3].accepted > 3
+
+
+def test_a_draft_as_slow_as_the_target_is_never_run():
+    draft = scripted()
+    speedup(draft, 50, costs=Costs(STEEP.target, STEEP.target))
+    assert draft.passes == []
+
+
+def test_copied_text_needs_no_draft():
+    looping = np.tile(SCRIPT[:30], 10)
+    assert speedup(scripted(lambda position: False, looping), 100, script=looping)[0] > 2
+
+
+def test_the_draft_reads_only_the_end_of_a_long_prompt():
+    draft = scripted(lambda position: False)
+    speedup(draft, 64, prompt=2000)
+    assert draft.passes[0] <= 256

@@ -1,0 +1,104 @@
+import errno
+import json
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from utils import DraftlabError
+from utils.models import PAIRS, converter, fetch, find_pair, hub, prepare, resources, store
+
+
+def fill(out):
+    for name in store.MODEL_FILES:
+        (out / name).write_text("whole")
+    return {"source": "a/b"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised", "words"),
+    [(OSError(errno.ENOSPC, "No space left"), DraftlabError, "Free some space"), (KeyboardInterrupt(), KeyboardInterrupt, None)],
+)
+def test_a_failed_build_leaves_nothing_and_the_next_completes(empty_home, fault, raised, words):
+    def fail(out):
+        fill(out)
+        raise fault
+
+    folder = store.folder_for("a/b", "int8")
+    with pytest.raises(raised, match=words):
+        store.build(folder, fail)
+    assert not list(empty_home.rglob("*.bin"))
+    assert store.is_whole(store.build(folder, fill))
+
+
+def test_what_a_killed_conversion_left_is_cleared(empty_home):
+    folder = store.folder_for("a/b", "int8")
+    (left := folder.parent / ".partial" / folder.name / "attempt").mkdir(parents=True)
+    fill(left)
+    assert not store.is_whole(folder)
+    assert store.is_whole(store.build(folder, fill))
+    assert not left.exists()
+
+
+def test_a_truncated_model_is_rebuilt_and_a_newer_one_is_kept(empty_home):
+    folder = store.build(store.folder_for("a/b", "int8"), fill)
+    (folder / "openvino_model.bin").write_text("w")
+    assert (store.build(folder, fill) / "openvino_model.bin").read_text() == "whole"
+    (folder / store.MANIFEST).write_text(json.dumps({"format": "draftlab-model", "format_version": 99}))
+    with pytest.raises(DraftlabError, match="newer draftlab"):
+        store.build(folder, fill)
+    assert (folder / "openvino_model.bin").exists()
+
+
+def test_an_export_without_a_tokenizer_is_not_a_model(empty_home):
+    with pytest.raises(DraftlabError, match="lacks openvino_model.xml"):
+        store.build(store.folder_for("a/b", "int8"), lambda out: {"source": "a/b"})
+
+
+@pytest.mark.parametrize("short_of", ["memory", "disk"])
+def test_too_little_room_is_said_before_the_download(empty_home, monkeypatch, short_of):
+    monkeypatch.setattr(hub, "list_repo", lambda repo, trust: hub.Listing(repo, {"openvino_model.xml": 10**9}))
+    monkeypatch.setattr(hub.Listing, "download", lambda *args: pytest.fail("it began to download"))
+    monkeypatch.setattr(resources, "memory_limit", lambda: 1e9 if short_of == "memory" else 1e12)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1e9 if short_of == "disk" else 1e12))
+    with pytest.raises(DraftlabError, match=rf"dolly needs about .* GB of {short_of}.* 1\.0 GB"):
+        prepare("dolly")
+
+
+def test_gpt2_is_refused_as_a_draft_for_smollm2(tiny):
+    with pytest.raises(DraftlabError, match=r"Vocabulary mismatch.*50,257.*49,152"):
+        prepare(f"{tiny.target},{PAIRS['gpt2'].target}")
+
+
+def test_vocabularies_are_compared_without_tokenizer_json(miniatures, tmp_path):
+    bare = shutil.copytree(miniatures / "llama", tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer.json"))
+    assert prepare(f"{miniatures / 'phi3'},{bare}").draft == bare.resolve()
+    with pytest.raises(DraftlabError, match="Vocabulary mismatch"):
+        prepare(f"{miniatures / 'neox'},{bare}")
+
+
+@pytest.mark.parametrize(("name", "words"), [("./missing", "no folder"), ("not a/hub/id", "neither a folder")])
+def test_bad_names(name, words):
+    with pytest.raises(DraftlabError, match=words):
+        fetch(name)
+
+
+def test_a_known_target_keeps_its_prompt_format_in_an_own_pair():
+    assert find_pair(f"{PAIRS['dolly'].target},a/b").stop == ("### End",)
+
+
+@pytest.mark.parametrize("trust", [False, True])
+def test_remote_code_only_when_asked(monkeypatch, tmp_path, trust):
+    commands = []
+    monkeypatch.setattr(converter, "python", lambda: "python")
+    monkeypatch.setattr(converter, "run_logged", lambda label, command: commands.append(command))
+    converter.export(tmp_path, tmp_path, "int8", "a/b", trust)
+    assert ("--trust-remote-code" in commands[0]) == trust
+
+
+def test_a_failed_conversion_names_its_cause_and_the_converter_can_be_removed(empty_home):
+    with pytest.raises(DraftlabError, match="Converting x failed: ValueError: no such architecture"):
+        converter.run_logged("Converting x", [sys.executable, "-c", "raise ValueError('no such architecture')"])
+    converter.environment().mkdir()
+    assert [converter.remove(), converter.remove()] == [True, False]

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import pytest
+
+from utils import DraftlabError
+from utils.models import prepare
+from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings, compare_text, costs
+
+EVERY_WAY = [("genai", m) for m in ("plain", "static", "dynamic", "lookup")]
+EVERY_WAY += [("numpy", m) for m in ("plain", "static", "dynamic", "lookup", "auto")]
+COUNT = "Count from 1 to 20"
+
+
+@pytest.fixture(scope="module")
+def plain(engines):
+    return engines["numpy"].generate(COUNT, Settings(max_new_tokens=36))
+
+
+@pytest.mark.parametrize(("engine", "method"), EVERY_WAY)
+def test_budgets_interrupts_and_stop_strings(engines, plain, engine, method):
+    generate = engines[engine].generate
+    for budget in (1, 2, 3):
+        assert len(generate("a b c a b c a b", Settings(method=method, max_new_tokens=budget)).token_ids) == budget
+
+    def interrupt(text):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        generate(COUNT, Settings(method=method, max_new_tokens=2000), interrupt)
+
+    chunks = []
+    result = generate(COUNT, Settings(method=method, stop="7"), chunks.append)
+    assert "7" in plain.text
+    assert "".join(chunks) == result.text == plain.text.split("7")[0]
+    assert result.token_ids == plain.token_ids[: len(result.token_ids)]
+    assert (result.drafted > 0) == (method != "plain") or method == "auto"  # auto follows measured costs
+
+
+@pytest.mark.parametrize("engine", [NumpyEngine, GenAIEngine])
+def test_a_stop_token_ends_the_output_mid_round(miniatures, engine):
+    engine = engine(prepare(f"{miniatures / 'llama'},{miniatures / 'llama'}"), properties=FULL_PRECISION)
+    greedy = engine.generate("fox", Settings(max_new_tokens=8)).token_ids
+    assert greedy[2] not in greedy[:2]
+    engine.codec.stop_tokens = {greedy[2]}
+    assert engine.generate("fox", Settings(method="static", k=5)).token_ids == greedy[:3]
+
+
+@pytest.mark.parametrize("engine", ["numpy", "genai"])
+def test_thresholds_change_how_much_is_drafted(engines, engine):
+    settings = [Settings(method="dynamic", threshold=t, max_new_tokens=14) for t in (0.05, 0.9)]
+    bold, cautious = (engines[engine].generate("Describe the sea.", s) for s in settings)
+    assert bold.drafted > cautious.drafted
+
+
+@pytest.mark.parametrize("engine", ["numpy", "genai"])
+def test_top_k_of_one_is_greedy(engines, plain, engine):
+    settings = Settings(method="static", temperature=0.8, top_k=1, max_new_tokens=10)
+    assert engines[engine].generate(COUNT, settings).token_ids == plain.token_ids[:10]
+
+
+@pytest.mark.parametrize(("engine", "method"), [(NumpyEngine, "static"), (NumpyEngine, "auto"), (GenAIEngine, "plain")])
+def test_a_seed_fixes_the_sample(mini_pair, engine, method):
+    engine = engine(prepare(mini_pair))
+    settings = [Settings(method=method, temperature=1, seed=seed, max_new_tokens=12) for seed in (1, 1, 2)]
+    first, again, other = (engine.generate("fox", s).token_ids for s in settings)
+    assert first == again != other
+
+
+@pytest.mark.parametrize("engine", [NumpyEngine, GenAIEngine])
+@pytest.mark.parametrize("pair", [("neox", "neox-padded"), ("neox-padded", "neox"), ("gpt2", "neox"), ("llama", "phi3")])
+def test_a_draft_that_is_nearly_always_wrong_changes_nothing(miniatures, engine, pair):
+    engine = engine(prepare(",".join(str(miniatures / name) for name in pair)), properties=FULL_PRECISION)
+    plain, guessed = (engine.generate("the fox", Settings(method=m, max_new_tokens=40)) for m in ("plain", "static"))
+    assert guessed.token_ids == plain.token_ids
+    assert guessed.accepted < guessed.drafted / 4
+
+
+def test_a_short_draft_context_is_refused_or_the_draft_steps_aside(miniatures):
+    models, settings = prepare(f"{miniatures / 'neox'},{miniatures / 'gpt2'}"), Settings(method="static", max_new_tokens=110)
+    with pytest.raises(DraftlabError, match=r"\(110\) exceeds the draft's context of 96"):
+        GenAIEngine(models).generate("fox", settings)
+    engine = NumpyEngine(models, properties=FULL_PRECISION)
+    engine.codec.stop_tokens = set()
+    result = engine.generate("fox", settings)
+    assert result.token_ids == engine.generate("fox", Settings(max_new_tokens=110)).token_ids
+    assert result.trace.rounds[0].guesses
+    assert not result.trace.rounds[-5].guesses
+
+
+@pytest.mark.parametrize("engine", [NumpyEngine, GenAIEngine])
+def test_too_long_is_refused_before_loading(tiny, engine, tmp_path):
+    engine = engine(replace(tiny, draft=tmp_path))
+    with pytest.raises(DraftlabError, match=r"\(\d+ tokens\).*\(9000\).*target's context of 8192"):
+        engine.generate("Hi", Settings(method="static", max_new_tokens=9000))
+
+
+def test_real_emoji_and_cjk_stream_whole(engines):
+    codec, chunks = engines["numpy"].codec, []
+    stream, tokens = codec.stream(on_text=chunks.append), codec.tokenize("🦜 鬱")
+    for token in tokens:
+        stream.push(token)
+    assert "".join(chunks) == "🦜 鬱"
+    assert len(tokens) > 3
+
+
+def test_a_difference_is_located_and_never_called_identical(tiny, plain):
+    assert compare_text(plain, plain, tiny).identical
+    wrong = compare_text(plain, replace(plain, token_ids=[*plain.token_ids[:4], 9999]), tiny)
+    assert (wrong.position, wrong.identical, wrong.explained) == (4, False, False)
+    assert f"{wrong.gap:.3f}" in str(wrong)
+    assert not compare_text(plain, replace(plain, token_ids=plain.token_ids[:4]), tiny).explained
+
+
+def test_costs_are_measured_once(mini_pair, empty_home, monkeypatch):
+    first = NumpyEngine(prepare(mini_pair)).costs
+    monkeypatch.setattr(costs, "measure_passes", lambda *args, **options: pytest.fail("measured again"))
+    assert NumpyEngine(prepare(mini_pair)).costs == first
+    assert len(first.target) == 17

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from utils import DraftlabError
+from utils.runtimes import FULL_PRECISION, StatefulModel, stateful
+
+
+def check_random_walk(folder, steps):
+    """After any series of feeds and rewinds, the logits are those of a fresh pass. Returns the compactions."""
+    model, fresh = (StatefulModel(folder, properties=FULL_PRECISION) for _ in range(2))
+    rng, compact, compactions = np.random.default_rng(0), model.compact, []
+    model.compact = lambda: compactions.append(compact())
+    for _ in range(steps):
+        model.rewind(min(max(len(model.tokens) - int(rng.integers(0, 6)), 0), model.context - 8))
+        new = rng.integers(1, 280, rng.integers(1, 8)).tolist()
+        logits = model.feed(new, rows=len(new))
+        fresh.rewind(0)
+        np.testing.assert_allclose(logits, fresh.feed(model.tokens, rows=len(new)), atol=5e-3)
+    return len(compactions)
+
+
+@pytest.mark.parametrize("name", ["phi3", "llama", "gpt2", "neox"])
+def test_holes_and_compaction_past_the_window_and_up_to_the_context(miniatures, name):
+    assert check_random_walk(miniatures / name, steps=90) > 0
+
+
+def test_smollm2(tiny, monkeypatch):
+    monkeypatch.setattr(stateful, "SPARE_HOLES", 2)
+    assert check_random_walk(tiny.target, steps=10) > 0
+
+
+def test_compaction_keeps_a_quantised_cache_usable(miniatures):
+    model = StatefulModel(miniatures / "llama")
+    model.feed(range(1, 30))
+    model.rewind(20)
+    with_holes = model.feed([7])
+    model.rewind(20)
+    model.compact()
+    assert model.slots == [True] * 20
+    assert np.linalg.norm(model.feed([7]) - with_holes) / np.linalg.norm(with_holes) < 0.05
+
+
+@pytest.mark.parametrize("rows", [1, 9, 30])
+def test_long_prompts_are_fed_in_chunks(miniatures, monkeypatch, rows):
+    model = StatefulModel(miniatures / "llama", properties=FULL_PRECISION)
+    whole = model.feed(range(30), rows)
+    model.rewind(0)
+    monkeypatch.setattr(stateful, "CHUNK", 8)
+    one_pass, widths = model._pass, []
+    model._pass = lambda tokens: widths.append(len(tokens)) or one_pass(tokens)
+    np.testing.assert_allclose(model.feed(range(30), rows), whole, atol=1e-3)
+    assert widths == [8, 8, 8, 6]
+
+
+def test_past_the_context(miniatures):
+    with pytest.raises(DraftlabError, match="97 tokens exceed the context of 96"):
+        StatefulModel(miniatures / "gpt2").feed([1] * 97)

@@ -1,0 +1,58 @@
+"""The package, installed outside the checkout."""
+
+import json
+import os
+import site
+import sys
+import time
+import venv
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from support.shell import copy_of_project, run
+
+pytestmark = pytest.mark.surroundings
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_install_generate_and_lay_out(tmp_path, mini_pair, tiny, source):
+    project, env, work = copy_of_project(tmp_path / "project"), tmp_path / "env", tmp_path / "my lab"
+    what = f"git+{project.as_uri()}"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", project)
+        what = next((tmp_path / "dist").glob("*.whl"))
+    venv.create(env, symlinks=True)
+    python, draftlab = env / "bin" / "python", env / "bin" / "draftlab"
+    packages = Path(run(python, "-c", "import site; print(site.getsitepackages()[0])").strip())
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])  # the dependencies, without a second download
+    run(python, "-m", "pip", "install", what, cwd=tmp_path)
+    assert (packages / "draftlab" / "cli.py").exists()
+    assert not (packages / "utils").exists()
+
+    answer = run(draftlab, "generate", "--pair", mini_pair, "--max-new-tokens", 4, "--json", "fox", cwd=tmp_path)
+    assert len(json.loads(answer)["token_ids"]) == 4
+    bench = ["bench", "--pair", mini_pair, "--methods", "stock", "--repeats", 1, "--max-new-tokens", 2]
+    (tmp_path / "p.txt").write_text("fox")
+    assert "from draftlab.runtimes" in run(draftlab, *bench, "--prompts", "p.txt", cwd=tmp_path)
+
+    run(draftlab, "lab", work, "--no-open", cwd=tmp_path)
+    assert len(list(work.glob("*.ipynb"))) == 12
+    assert (work / "docs" / "performance.md").exists()
+    (work / "02_baseline.ipynb").write_text("my edits")
+    code = [cell.source for cell in nbformat.read(work / "01_setup.ipynb", 4).cells if cell.cell_type == "code"]
+    assert "Pair tiny" in run(python, "-c", "\n".join(code), cwd=work)
+
+    quiet = os.environ | {"BROWSER": "true", "JUPYTER_RUNTIME_DIR": str(tmp_path / "runtime")}
+    lab = psutil.Popen([draftlab, "lab", work], env=quiet | {"JUPYTERLAB_DIR": f"{sys.prefix}/share/jupyter/lab"})
+    try:
+        deadline = time.monotonic() + 120
+        while not list((tmp_path / "runtime").glob("jpserver-*.html")):
+            assert lab.poll() is None and time.monotonic() < deadline
+            time.sleep(0.2)
+    finally:
+        for process in [*lab.children(recursive=True), lab]:
+            process.kill()
+    assert json.loads(next((tmp_path / "runtime").glob("jpserver-*.json")).read_text())["root_dir"] == str(work)
+    assert (work / "02_baseline.ipynb").read_text() == "my edits"

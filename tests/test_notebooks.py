@@ -1,0 +1,94 @@
+"""What is committed. nbval, not this file, runs the notebooks."""
+
+import re
+from fractions import Fraction
+
+import nbformat
+import numpy as np
+import pytest
+from support.shell import ROOT, copy_of_project, run
+
+from tools.stamp import stamp
+from tools.tidy import WIDGET, problems, tidy
+from utils import DraftlabError
+from utils.decoding.exact import distribution, total_variation
+
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+new_output = nbformat.v4.new_output
+
+
+def tagged(path, tag):
+    return [cell.source for cell in nbformat.read(path, 4).cells if tag in cell.metadata.get("tags", ())]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_committed_notebooks_are_tidy_and_alike(path):
+    assert problems(path) == []
+    assert tagged(path, "setup") == tagged(NOTEBOOKS[0], "setup") != []
+    assert len(tagged(path, "solution")) >= 2
+    code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    assert ("torch" in code) == path.name.startswith(("11", "12"))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda nb, cell: cell.update(execution_count=99), "stale execution counts"),
+        (lambda nb, cell: cell.update(source="1"), "code changed since it was run"),
+        (lambda nb, cell: cell.outputs.append(new_output("error", ename="E", evalue="", traceback=[])), "error output"),
+        (lambda nb, cell: cell.outputs.append(new_output("stream", text="in\n/home/me/x")), "a local path"),
+        (lambda nb, cell: cell.outputs.append(new_output("stream", text=r"C:\Users\me")), "a local path"),
+        (lambda nb, cell: nb.metadata.update(widgets={}), "widget state"),
+    ],
+)
+def test_an_untidy_notebook_is_rejected(tmp_path, spoil, problem):
+    notebook = nbformat.read(NOTEBOOKS[0], 4)
+    spoil(notebook, [cell for cell in notebook.cells if cell.cell_type == "code"][-1])
+    nbformat.write(notebook, tmp_path / "n.ipynb")
+    assert problems(tmp_path / "n.ipynb") == [problem]
+
+
+def test_tidying_drops_bars_and_widgets_and_keeps_results():
+    outputs = [new_output("stream", name="stderr", text=text) for text in ("\r10%\r100%\n", "Note\n")]
+    outputs += [new_output("display_data", {WIDGET: {}}), new_output("stream", text="1."), new_output("stream", text="5x")]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=outputs)])
+    tidy(notebook)
+    assert [output.text for output in notebook.cells[0].outputs] == ["Note\n", "1.5x"]
+
+
+def test_the_sampler_of_notebook_05_is_exact_on_other_models():
+    names = {}
+    exec("\n".join(tagged(NOTEBOOKS[4], "sampler")), names)
+    target, draft = names["toy"]([[0, 3, 7], [5, 5, 0], [1, 1, 8]]), names["toy"]([[9, 1, 0], [2, 2, 6], [4, 3, 3]])
+
+    def texts(k, **options):
+        return distribution(lambda dice: tuple(names["speculative_sample"](target, draft, [1], 4, k, dice.pick, **options)))
+
+    assert texts(0)[0, 2, 2, 2] == pytest.approx(float(Fraction(5 * 7 * 8 * 8, 10**4)))
+    assert total_variation(texts(3), texts(0)) < 1e-12
+    assert total_variation(texts(3, fallback=lambda p, q: np.asarray(p)), texts(0)) > 0.05
+
+
+@pytest.mark.parametrize("path", [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *NOTEBOOKS], ids=lambda path: path.name)
+def test_relative_links_resolve(path):
+    text = path.read_text("utf-8")
+    if path.suffix == ".ipynb":
+        text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
+    links = re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", re.sub(r"```.*?```", "", text, flags=re.S))
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+def test_stamping_from_the_remote(tmp_path):
+    project = copy_of_project(tmp_path)
+    with pytest.raises(DraftlabError, match="no remote"):
+        stamp(project)
+    run("git", "remote", "add", "origin", "git@github.com:first/name.git", cwd=project)
+    stamp(project)
+    run("git", "remote", "set-url", "origin", "https://me:secret@github.com/owner/lab.git", cwd=project)
+    stamp(project)
+    notebook = project / "notebooks" / NOTEBOOKS[0].name
+    for text in (notebook.read_text("utf-8"), (project / "README.md").read_text("utf-8")):
+        assert text.count("colab.research.google.com/github/owner/lab/blob/main/notebooks/01_setup.ipynb") == 1
+        assert "secret" not in text and "first/name" not in text
+    assert 'PROJECT_URL = "https://github.com/owner/lab.git"' in tagged(notebook, "setup")[0]
+    assert problems(notebook) == []
