@@ -39,7 +39,10 @@ def tiny():
 
 @pytest.fixture(scope="session")
 def engines(tiny):
-    return {"numpy": NumpyEngine(tiny, properties=FULL_PRECISION), "genai": GenAIEngine(tiny, properties=FULL_PRECISION)}
+    return {
+        "numpy": NumpyEngine(tiny, properties=FULL_PRECISION),
+        "genai": GenAIEngine(tiny, properties=FULL_PRECISION),
+    }
 
 
 @pytest.fixture

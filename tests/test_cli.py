@@ -43,7 +43,9 @@ def test_bad_input_gets_one_line(capsys, args, words):
 
 def test_json_from_folders_with_awkward_names_and_flags_between_the_words(miniatures, tmp_path, capsys):
     folder = str(shutil.copytree(miniatures / "llama", tmp_path / "mön modèle, 語"))
-    assert main(["generate", folder, folder, "-k", "2", "--device", "cpu", "--max-new-tokens", "9", "--json", "fox"]) == 0
+    assert (
+        main(["generate", folder, folder, "-k", "2", "--device", "cpu", "--max-new-tokens", "9", "--json", "fox"]) == 0
+    )
     out, err = capsys.readouterr()
     result = json.loads(out)
     assert len(result["token_ids"]) == 9
@@ -58,14 +60,18 @@ def test_sampling_with_a_draft_goes_to_the_numpy_engine(mini_pair, capsys):
 
 
 def test_a_console_that_is_not_utf8(mini_pair):
-    status, out, err = cli("generate", "--pair", mini_pair, "--max-new-tokens", 40, "fox", env={"PYTHONIOENCODING": "ascii"})
+    status, out, err = cli(
+        "generate", "--pair", mini_pair, "--max-new-tokens", 40, "fox", env={"PYTHONIOENCODING": "ascii"}
+    )
     assert status == 0, err
     assert "\\u" in out  # a random model is sure to write something that ASCII lacks
 
 
 def test_bench_with_every_method_and_the_readers_prompts(mini_pair, tmp_path, capsys):
     (tmp_path / "p.txt").write_text("the fox\n")
-    files = [f"--{flag}={tmp_path / name}" for flag, name in (("prompts", "p.txt"), ("out", "r.json"), ("csv", "r.csv"))]
+    files = [
+        f"--{flag}={tmp_path / name}" for flag, name in (("prompts", "p.txt"), ("out", "r.json"), ("csv", "r.csv"))
+    ]
     assert main(["bench", "--pair", mini_pair, "--repeats", "1", "--max-new-tokens", "6", *files]) == 0
     rows = json.loads((tmp_path / "r.json").read_text())["rows"]
     assert [row["method"] for row in rows] == ["stock", "static", "dynamic", "lookup", "plain", "auto"]

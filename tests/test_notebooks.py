@@ -50,7 +50,11 @@ def test_an_untidy_notebook_is_rejected(tmp_path, spoil, problem):
 
 def test_tidying_drops_bars_and_widgets_and_keeps_results():
     outputs = [new_output("stream", name="stderr", text=text) for text in ("\r10%\r100%\n", "Note\n")]
-    outputs += [new_output("display_data", {WIDGET: {}}), new_output("stream", text="1."), new_output("stream", text="5x")]
+    outputs += [
+        new_output("display_data", {WIDGET: {}}),
+        new_output("stream", text="1."),
+        new_output("stream", text="5x"),
+    ]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=outputs)])
     tidy(notebook)
     assert [output.text for output in notebook.cells[0].outputs] == ["Note\n", "1.5x"]
@@ -62,14 +66,18 @@ def test_the_sampler_of_notebook_05_is_exact_on_other_models():
     target, draft = names["toy"]([[0, 3, 7], [5, 5, 0], [1, 1, 8]]), names["toy"]([[9, 1, 0], [2, 2, 6], [4, 3, 3]])
 
     def texts(k, **options):
-        return distribution(lambda dice: tuple(names["speculative_sample"](target, draft, [1], 4, k, dice.pick, **options)))
+        return distribution(
+            lambda dice: tuple(names["speculative_sample"](target, draft, [1], 4, k, dice.pick, **options))
+        )
 
     assert texts(0)[0, 2, 2, 2] == pytest.approx(float(Fraction(5 * 7 * 8 * 8, 10**4)))
     assert total_variation(texts(3), texts(0)) < 1e-12
     assert total_variation(texts(3, fallback=lambda p, q: np.asarray(p)), texts(0)) > 0.05
 
 
-@pytest.mark.parametrize("path", [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *NOTEBOOKS], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *NOTEBOOKS], ids=lambda path: path.name
+)
 def test_relative_links_resolve(path):
     text = path.read_text("utf-8")
     if path.suffix == ".ipynb":

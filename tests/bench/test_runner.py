@@ -13,7 +13,13 @@ PROMPTS = [Prompt("the fox", "chat"), Prompt("one two", "code")]
 
 def test_an_interrupted_run_keeps_its_rows_and_resumes(mini_pair, tmp_path, monkeypatch):
     out, generate = tmp_path / "results.json", Worker.generate
-    options = {"methods": ["stock", "plain", "auto"], "repeats": 2, "max_new_tokens": 6, "precision": "ordinary", "out": out}
+    options = {
+        "methods": ["stock", "plain", "auto"],
+        "repeats": 2,
+        "max_new_tokens": 6,
+        "precision": "ordinary",
+        "out": out,
+    }
 
     def three_rows(worker, prompt, settings):
         if len(json.loads(out.read_text())["rows"]) == 3:
@@ -29,7 +35,9 @@ def test_an_interrupted_run_keeps_its_rows_and_resumes(mini_pair, tmp_path, monk
     saved = json.loads(out.read_text())
     assert saved["rows"][:3] == kept
     assert [row["method"] for row in saved["rows"][:6]] == ["stock", "plain", "auto", "plain", "auto", "stock"]
-    assert len({(row["method"], row["prompt_index"], row["repeat"]) for row in saved["rows"]}) == len(saved["rows"]) == 12
+    assert (
+        len({(row["method"], row["prompt_index"], row["repeat"]) for row in saved["rows"]}) == len(saved["rows"]) == 12
+    )
     assert all(row["decode_tokens_per_s"] > 0 and row["peak_memory_gb"] > 0.05 for row in saved["rows"])
     assert saved["format_version"] == 1
     assert saved["hardware"]["device_name"] and saved["libraries"]["openvino-genai"]
@@ -55,7 +63,9 @@ def test_a_dead_worker_is_reported(mini_pair):
     worker.close()
 
 
-@pytest.mark.parametrize(("device", "gain", "chosen"), [("CPU", 1.5, "integer"), ("CPU", 1.02, "ordinary"), ("GPU", 9, "ordinary")])
+@pytest.mark.parametrize(
+    ("device", "gain", "chosen"), [("CPU", 1.5, "integer"), ("CPU", 1.02, "ordinary"), ("GPU", 9, "ordinary")]
+)
 def test_the_integer_target_only_where_it_is_faster(monkeypatch, device, gain, chosen):
     monkeypatch.setattr(choose, "integer_gain", lambda models, device: gain)
     assert resolve_precision(None, device) == chosen

@@ -7,13 +7,13 @@ from utils.decoding import Auto, Costs, ModelDrafter, Static, SuffixDrafter, Tra
 from utils.decoding.toys import ToyModel
 
 STEEP = Costs([1 + 0.3 * n for n in range(17)], [0.15 + 0.03 * n for n in range(17)])
-SIZE = 200
-SCRIPT = np.random.default_rng(0).integers(SIZE, size=3000)
+SIZE = 2100
+SCRIPT = np.arange(SIZE)
 
 
 def scripted(right=lambda position: True, script=SCRIPT):
-    """Says the script's next token, very confidently, except where `right` is false."""
-    return ToyModel(lambda text: 1e-4 + 0.98 * (np.arange(SIZE) == (script[len(text)] + (not right(len(text)))) % SIZE))
+    """Says the token that follows the last one in the script, very confidently, except where `right` is false."""
+    return ToyModel(lambda text: 1e-5 + (np.arange(SIZE) == script[text[-1] + 1] + (not right(text[-1]))))
 
 
 def speedup(draft, budget, rule=None, costs=STEEP, prompt=40, script=SCRIPT):

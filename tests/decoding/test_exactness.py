@@ -25,7 +25,7 @@ from utils.decoding import (
 from utils.decoding.exact import distribution, total_variation
 from utils.decoding.toys import ToyModel, random_toy
 
-PROMPT = [0, 1, 0, 2, 0, 1]
+PROMPT = [0, 1, 1, 0, 1]
 COSTS = Costs(target=[1.0, 1.15, 1.35, 1.6], draft=[0.03, 0.035])
 DRAFTERS = {
     "model": lambda model: [ModelDrafter(model)],
@@ -47,7 +47,9 @@ def error(drafters, rule, verifier, sampling, n=4, stop_tokens=(), vocab_size=3)
     def run(dice):
         trace = Trace()
         options = {"lookahead": rule(), "verify": verifier, "sampling": sampling, "stop_tokens": stop_tokens}
-        text = tuple(t.id for t in decode(target, PROMPT, n, drafters=drafters(draft), dice=dice, trace=trace, **options))
+        text = tuple(
+            t.id for t in decode(target, PROMPT, n, drafters=drafters(draft), dice=dice, trace=trace, **options)
+        )
         sources.update(guess.source for r in trace.rounds for guess in r.guesses)
         return text
 

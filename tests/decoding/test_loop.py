@@ -7,7 +7,18 @@ from hypothesis import strategies as st
 from support.shell import ROOT, run
 
 from utils import DraftlabError
-from utils.decoding import Auto, Costs, Heuristic, ModelDrafter, Sampling, Static, SuffixDrafter, Threshold, Trace, decode
+from utils.decoding import (
+    Auto,
+    Costs,
+    Heuristic,
+    ModelDrafter,
+    Sampling,
+    Static,
+    SuffixDrafter,
+    Threshold,
+    Trace,
+    decode,
+)
 from utils.decoding.theory import Oracle, Recording, record, replay, tokens_per_round
 from utils.decoding.toys import ToyModel, random_toy
 
@@ -36,7 +47,13 @@ def ids(*args, **options):
 def test_invariants(prompt, budget, rule, seeds, stop, temperature, draft_context, suffix):
     target, draft, trace = random_toy(seeds[0], 4), random_toy(seeds[1], 4, context=draft_context), Trace()
     drafters = [SuffixDrafter(2)] * suffix + [ModelDrafter(draft)]
-    options = {"drafters": drafters, "lookahead": rule, "sampling": Sampling(temperature), "stop_tokens": stop, "seed": 1}
+    options = {
+        "drafters": drafters,
+        "lookahead": rule,
+        "sampling": Sampling(temperature),
+        "stop_tokens": stop,
+        "seed": 1,
+    }
     out = ids(target, prompt, budget, trace=trace, **options)
 
     assert len(out) == budget or (len(out) < budget and out[-1] in stop)
@@ -77,7 +94,14 @@ def test_padding_rows_on_either_side(widths, temperature):
 
 @pytest.mark.parametrize(
     ("text", "wanted"),
-    [("abcxbdab", ("c", 2)), ("abc", None), ("a", None), ("aaaa", ("a", 3)), ("axayaxaza", ("x", 1)), ("axaya", ("y", 1))],
+    [
+        ("abcxbdab", ("c", 2)),
+        ("abc", None),
+        ("a", None),
+        ("aaaa", ("a", 3)),
+        ("axayaxaza", ("x", 1)),
+        ("axaya", ("y", 1)),
+    ],
 )
 def test_suffix_match(text, wanted):
     guess = SuffixDrafter(min_match=1).guess([ord(c) for c in text])
@@ -92,7 +116,9 @@ def test_too_long_is_refused_with_both_numbers():
 def test_a_replay_has_the_rounds_of_the_real_run():
     target, draft, trace = random_toy(0, 3, 3), random_toy(5, 3, 3), Trace()
     out = ids(target, [0, 1], 40, drafters=[ModelDrafter(draft)], lookahead=Static(3), trace=trace)
-    assert [r.accepted for r in replay(record(draft, [0, 1], out), Static(3)).rounds] == [r.accepted for r in trace.rounds]
+    assert [r.accepted for r in replay(record(draft, [0, 1], out), Static(3)).rounds] == [
+        r.accepted for r in trace.rounds
+    ]
 
 
 def test_rates_and_the_oracle():

@@ -10,12 +10,12 @@ from utils.models.integer import make_integer, quantize_weight
 from utils.runtimes import GenAIEngine, NumpyEngine, Settings, StatefulModel
 
 
-@pytest.mark.parametrize(("name", "left_alone"), [("llama", 2), ("gpt2", 0), ("phi3", 0), ("neox", 0)])
-def test_four_architectures_in_both_engines(miniatures, empty_home, capsys, name, left_alone):
+@pytest.mark.parametrize(("name", "convolutions", "left_alone"), [("llama", 7, 2), ("gpt2", 9, 0), ("phi3", 9, 0), ("neox", 7, 0)])
+def test_four_architectures_in_both_engines(miniatures, empty_home, capsys, name, convolutions, left_alone):
     folder = fetch(miniatures / name, "integer")
     assert len(json.loads((folder / "draftlab.json").read_text())["left_alone"]) == left_alone
     assert capsys.readouterr().err.count("input width, 72, is no multiple of 16") == left_alone
-    assert (folder / "openvino_model.xml").read_text("utf-8").count('type="Convolution"') == 9 - left_alone
+    assert (folder / "openvino_model.xml").read_text("utf-8").count('type="Convolution"') == convolutions
     assert fetch(miniatures / name, "integer") == folder
 
     before, after = (StatefulModel(path).feed(range(5, 35), rows=30) for path in (miniatures / name, folder))

@@ -18,7 +18,10 @@ def fill(out):
 
 @pytest.mark.parametrize(
     ("fault", "raised", "words"),
-    [(OSError(errno.ENOSPC, "No space left"), DraftlabError, "Free some space"), (KeyboardInterrupt(), KeyboardInterrupt, None)],
+    [
+        (OSError(errno.ENOSPC, "No space left"), DraftlabError, "Free some space"),
+        (KeyboardInterrupt(), KeyboardInterrupt, None),
+    ],
 )
 def test_a_failed_build_leaves_nothing_and_the_next_completes(empty_home, fault, raised, words):
     def fail(out):

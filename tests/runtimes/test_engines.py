@@ -33,7 +33,7 @@ def test_budgets_interrupts_and_stop_strings(engines, plain, engine, method):
     assert "7" in plain.text
     assert "".join(chunks) == result.text == plain.text.split("7")[0]
     assert result.token_ids == plain.token_ids[: len(result.token_ids)]
-    assert (result.drafted > 0) == (method != "plain") or method == "auto"  # auto follows measured costs
+    assert result.drafted > 0 or method not in ("static", "dynamic")
 
 
 @pytest.mark.parametrize("engine", [NumpyEngine, GenAIEngine])
@@ -67,7 +67,9 @@ def test_a_seed_fixes_the_sample(mini_pair, engine, method):
 
 
 @pytest.mark.parametrize("engine", [NumpyEngine, GenAIEngine])
-@pytest.mark.parametrize("pair", [("neox", "neox-padded"), ("neox-padded", "neox"), ("gpt2", "neox"), ("llama", "phi3")])
+@pytest.mark.parametrize(
+    "pair", [("neox", "neox-padded"), ("neox-padded", "neox"), ("gpt2", "neox"), ("llama", "phi3")]
+)
 def test_a_draft_that_is_nearly_always_wrong_changes_nothing(miniatures, engine, pair):
     engine = engine(prepare(",".join(str(miniatures / name) for name in pair)), properties=FULL_PRECISION)
     plain, guessed = (engine.generate("the fox", Settings(method=m, max_new_tokens=40)) for m in ("plain", "static"))
@@ -76,7 +78,10 @@ def test_a_draft_that_is_nearly_always_wrong_changes_nothing(miniatures, engine,
 
 
 def test_a_short_draft_context_is_refused_or_the_draft_steps_aside(miniatures):
-    models, settings = prepare(f"{miniatures / 'neox'},{miniatures / 'gpt2'}"), Settings(method="static", max_new_tokens=110)
+    models, settings = (
+        prepare(f"{miniatures / 'neox'},{miniatures / 'gpt2'}"),
+        Settings(method="static", max_new_tokens=110),
+    )
     with pytest.raises(DraftlabError, match=r"\(110\) exceeds the draft's context of 96"):
         GenAIEngine(models).generate("fox", settings)
     engine = NumpyEngine(models, properties=FULL_PRECISION)

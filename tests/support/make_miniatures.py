@@ -18,7 +18,9 @@ def tokenizer(special, text):
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    bpe.train_from_iterator([text], trainers.BpeTrainer(vocab_size=290, special_tokens=special, initial_alphabet=alphabet))
+    bpe.train_from_iterator(
+        [text], trainers.BpeTrainer(vocab_size=290, special_tokens=special, initial_alphabet=alphabet)
+    )
     return tf.PreTrainedTokenizerFast(tokenizer_object=bpe, eos_token=special[0], additional_special_tokens=special[1:])
 
 

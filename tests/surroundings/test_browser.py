@@ -57,11 +57,17 @@ def lab(tmp_path, tiny):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     env = os.environ | {"DRAFTLAB_HOME": str(tmp_path / "home"), "DRAFTLAB_MODELS": str(tiny.target.parent)}
-    env |= {"DRAFTLAB_PAIR": "gpt2", "JUPYTERLAB_SETTINGS_DIR": str(settings.parent), "JUPYTERLAB_WORKSPACES_DIR": str(tmp_path)}
+    env |= {
+        "DRAFTLAB_PAIR": "gpt2",
+        "JUPYTERLAB_SETTINGS_DIR": str(settings.parent),
+        "JUPYTERLAB_WORKSPACES_DIR": str(tmp_path),
+    }
     env |= {"JUPYTER_RUNTIME_DIR": str(tmp_path / "runtime"), "PATH": f"{Path(sys.executable).parent}:{env['PATH']}"}
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--IdentityProvider.token=test"]
     options += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
-    server = psutil.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=env, stdin=subprocess.DEVNULL)
+    server = psutil.Popen(
+        [sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=env, stdin=subprocess.DEVNULL
+    )
     try:
         for _ in range(600):
             with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
@@ -78,7 +84,9 @@ def test_dropdown_slider_and_playground(lab, tmp_path):
     assert chromium, "Install Chromium, or set DRAFTLAB_CHROMIUM"
     expect.set_options(timeout=300_000)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(viewport={"width": 1300, "height": 950})
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
+            viewport={"width": 1300, "height": 950}
+        )
         page.set_default_timeout(120_000)
         page.goto(lab)
         expect(page.get_by_text("| Idle")).to_be_visible()
@@ -92,7 +100,11 @@ def test_dropdown_slider_and_playground(lab, tmp_path):
         select(2)
         command("notebook:run-all-above")
         menu = page.locator(".widget-dropdown", has_text="Pair").locator("select")
-        menu.select_option(label=next(label for label in menu.locator("option").all_inner_texts() if label.startswith("tiny")).replace("\xa0", " "))
+        menu.select_option(
+            label=next(label for label in menu.locator("option").all_inner_texts() if label.startswith("tiny")).replace(
+                "\xa0", " "
+            )
+        )
         choices = tmp_path / "home" / "choices.json"
         for _ in range(300):
             if choices.exists():

@@ -12,7 +12,14 @@ import pytest
 from support.shell import ROOT, copy_of_project, run
 
 pytestmark = pytest.mark.surroundings
-COLAB = ["ipywidgets==7.7.1", "ipython==7.34.0", "numpy==2.1.3", "pandas==2.2.3", "matplotlib==3.10.*", "huggingface_hub==1.27.*"]
+COLAB = [
+    "ipywidgets==7.7.1",
+    "ipython==7.34.0",
+    "numpy==2.1.3",
+    "pandas==2.2.3",
+    "matplotlib==3.10.*",
+    "huggingface_hub==1.27.*",
+]
 RUN_CELLS = """
 import json, sys
 from IPython.core.interactiveshell import InteractiveShell
@@ -35,7 +42,9 @@ def colabs_python():
 def cells(name, **fields):
     code = [cell.source for cell in nbformat.read(ROOT / "notebooks" / name, 4).cells if cell.cell_type == "code"]
     for field, value in fields.items():
-        code[0] = "\n".join(f"{field} = {value!r}" if line.startswith(f"{field} =") else line for line in code[0].split("\n"))
+        code[0] = "\n".join(
+            f"{field} = {value!r}" if line.startswith(f"{field} =") else line for line in code[0].split("\n")
+        )
     return code
 
 
@@ -66,5 +75,7 @@ def test_a_fresh_machine_fetches_installs_converts_and_keeps_its_models(tmp_path
     assert list(drive.glob("*--int8/openvino_model.xml"))
 
     for name in ("05_sampling_from_scratch.ipynb", "02_baseline.ipynb"):  # sliders, figures and GenAI
-        assert "Installing" not in run(python, "-c", RUN_CELLS, input=json.dumps(cells(name, **fields)), cwd=content, env=env)
+        assert "Installing" not in run(
+            python, "-c", RUN_CELLS, input=json.dumps(cells(name, **fields)), cwd=content, env=env
+        )
     assert not (tmp_path / "home" / "converter").exists()

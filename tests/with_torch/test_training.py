@@ -53,7 +53,9 @@ def test_the_gaudi_path_against_a_mock(monkeypatch, miniatures):
     fakes = {
         "habana_frameworks.torch.core": SimpleNamespace(),
         "habana_frameworks.torch.hpu": SimpleNamespace(wrap_in_hpu_graph=lambda model: calls.append("wrap") or model),
-        "optimum.habana.transformers.modeling_utils": SimpleNamespace(adapt_transformers_to_gaudi=lambda: calls.append("adapt")),
+        "optimum.habana.transformers.modeling_utils": SimpleNamespace(
+            adapt_transformers_to_gaudi=lambda: calls.append("adapt")
+        ),
     }
     for name, module in fakes.items():
         monkeypatch.setitem(sys.modules, name, module)

@@ -135,7 +135,8 @@ class Report:
         parts += ["", "Decode speed by workload", self.by_workload().to_string()]
         if {"stock", "plain", "auto"} <= set(self.methods):
             parts.append(
-                f"\nauto over stock {self.speedup('auto', 'stock'):.2f}x: {self.speedup('plain', 'stock'):.2f}x from the "
-                f"engine and the {self.content['precision']} target, {self.speedup('auto', 'plain'):.2f}x from speculation."
+                f"\nauto over stock {self.speedup('auto', 'stock'):.2f}x: "
+                f"{self.speedup('plain', 'stock'):.2f}x from the engine and the {self.content['precision']} target, "
+                f"{self.speedup('auto', 'plain'):.2f}x from speculation."
             )
         return "\n".join(parts)

@@ -131,7 +131,9 @@ class Auto(Lookahead):
         price = self.rate * (self.costs.target_pass(position + 2) - self.costs.target_pass(position + 1))
         odds, prize = self._odds[draft.source], SEQUEL * survival
         worth = prize * odds.chances - price
-        alone = odds.shares @ (np.maximum(worth, 0) if draft.sampling.greedy else worth)  # a greedy guess can be dropped
+        alone = odds.shares @ (
+            np.maximum(worth, 0) if draft.sampling.greedy else worth
+        )  # a greedy guess can be dropped
         confirms = free_chance * min(odds.trust, 1)  # the chance that it agrees with the free guess
         expected = confirms * max(prize * self._odds["agreed"].chances[-1] - price, 0) + (1 - confirms) * alone
         return float(expected - max(prize * free_chance - price, 0))

@@ -25,7 +25,8 @@ Array = NDArray[Any]
 f32 = np.float32
 BLOCKS = (128, 64, 32, 16)
 # Model-written. It only has to show which channels tend to be large, and is no part of the quality test.
-CALIBRATION = """The committee met on 12 June and agreed, after some debate, to repaint the clock tower. "It's overdue," said
+CALIBRATION = """The committee met on 12 June and agreed, after some debate, to repaint the clock tower. \
+"It's overdue," said
 the mayor. Why do metals feel colder than wood? They conduct heat away from the skin faster.
 
 def clamp(value, low=0.0, high=1.0):

@@ -18,7 +18,8 @@ from ..runtimes import Codec
 
 _ACTIONS = (
     "returns the sum of", "counts", "returns the largest of", "returns the smallest of", "returns the average of",
-    "removes", "sorts", "doubles", "prints", "finds the positions of", "returns the product of", "reverses the order of",
+    "removes", "sorts", "doubles", "prints", "finds the positions of", "returns the product of",
+    "reverses the order of",
 )  # fmt: skip
 _THINGS = (
     "the even numbers in a list", "the negative values in a dictionary", "the digits in a string",

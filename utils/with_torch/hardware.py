@@ -23,7 +23,9 @@ def torch_devices() -> list[str]:
 
 
 def torch_device_widget(exclude: tuple[str, ...] = ()) -> widgets.Dropdown:
-    return widgets.Dropdown(options=[d for d in torch_devices() if d not in exclude], description="torch device", **wide())
+    return widgets.Dropdown(
+        options=[d for d in torch_devices() if d not in exclude], description="torch device", **wide()
+    )
 
 
 def load(name: str, device: str = "cpu") -> tuple[Any, Any]:

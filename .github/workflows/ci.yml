@@ -1,0 +1,36 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 90
+    env:
+      DRAFTLAB_CHROMIUM: /usr/bin/google-chrome
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Make room for two converter environments
+        if: runner.os == 'Linux'
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/draftlab/models
+            ~/.cache/huggingface
+          key: models-${{ runner.os }}-${{ hashFiles('requirements.txt', 'utils/models/*.py') }}
+      - run: bash .ci/run
+        shell: bash
