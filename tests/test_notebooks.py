@@ -7,11 +7,12 @@ import nbformat
 import numpy as np
 import pytest
 from support.shell import ROOT, copy_of_project, run
+from support.toys import total_variation
 
 from tools.stamp import stamp
 from tools.tidy import WIDGET, problems, tidy
 from utils import DraftlabError
-from utils.decoding.exact import distribution, total_variation
+from utils.decoding.exact import distribution
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 new_output = nbformat.v4.new_output

@@ -73,7 +73,14 @@ def main() -> None:
     with ExitStack() as servers:
         peers = {}
         for name in args.configs:
-            command = [args.server, "-m", args.target, "-t", str(psutil.cpu_count(logical=False)), *CONFIGS[name].split()]
+            command = [
+                args.server,
+                "-m",
+                args.target,
+                "-t",
+                str(psutil.cpu_count(logical=False)),
+                *CONFIGS[name].split(),
+            ]
             peers[name] = servers.enter_context(serve(command + (["-md", args.draft] if "draft" in name else [])))
         prompts = standard_prompts(per_workload=1)
         print(benchmark("smollm2", prompts, methods=args.methods, repeats=args.repeats, out=args.out, peers=peers))

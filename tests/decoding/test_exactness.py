@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from support.toys import random_toy, total_variation
 
 from utils.decoding import (
     Auto,
@@ -22,8 +23,8 @@ from utils.decoding import (
     verify_block,
     verify_tokens,
 )
-from utils.decoding.exact import distribution, total_variation
-from utils.decoding.toys import ToyModel, random_toy
+from utils.decoding.exact import distribution
+from utils.decoding.toys import ToyModel
 
 PROMPT = [0, 1, 1, 0, 1]
 COSTS = Costs(target=[1.0, 1.15, 1.35, 1.6], draft=[0.03, 0.035])

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.shell import ROOT, run
+from support.toys import random_toy
 
 from utils import DraftlabError
 from utils.decoding import (
@@ -20,7 +21,7 @@ from utils.decoding import (
     decode,
 )
 from utils.decoding.theory import Oracle, Recording, record, replay, tokens_per_round
-from utils.decoding.toys import ToyModel, random_toy
+from utils.decoding.toys import ToyModel
 
 RULES = st.one_of(
     st.builds(Static, st.integers(1, 6)),

@@ -10,7 +10,9 @@ from utils.models.integer import make_integer, quantize_weight
 from utils.runtimes import GenAIEngine, NumpyEngine, Settings, StatefulModel
 
 
-@pytest.mark.parametrize(("name", "convolutions", "left_alone"), [("llama", 7, 2), ("gpt2", 9, 0), ("phi3", 9, 0), ("neox", 7, 0)])
+@pytest.mark.parametrize(
+    ("name", "convolutions", "left_alone"), [("llama", 7, 2), ("gpt2", 9, 0), ("phi3", 9, 0), ("neox", 7, 0)]
+)
 def test_four_architectures_in_both_engines(miniatures, empty_home, capsys, name, convolutions, left_alone):
     folder = fetch(miniatures / name, "integer")
     assert len(json.loads((folder / "draftlab.json").read_text())["left_alone"]) == left_alone

@@ -1,7 +1,7 @@
 """The exact distribution of a randomised function, found by running it down every path of its dice."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 import numpy as np
@@ -42,8 +42,3 @@ def distribution(run: Callable[[Dice], Outcome]) -> dict[Outcome, float]:
         outcome = run(dice)
         found[outcome] += dice.probability
     return dict(found)
-
-
-def total_variation(a: Mapping[Outcome, float], b: Mapping[Outcome, float]) -> float:
-    """The share of probability that would have to move to turn one distribution into the other."""
-    return sum(abs(a.get(key, 0) - b.get(key, 0)) for key in {*a, *b}) / 2

@@ -17,11 +17,6 @@ def tokens_per_round(alpha: float, k: int) -> float:
     return sum(alpha**i for i in range(k + 1))
 
 
-def speedup(tokens: float, k: int, costs: Costs) -> float:
-    """Over plain decoding, for rounds that make `k` guesses and gain `tokens` on average."""
-    return tokens * costs.target_pass(1) / (costs.target_pass(k + 1) + k * costs.draft_pass())
-
-
 def memory_bound_speedup(block_efficiency: float, k: int, size_ratio: float) -> float:
     """The speed-up if every pass cost only the reading of its model's weights."""
     return block_efficiency / (k * size_ratio + 1)

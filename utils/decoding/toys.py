@@ -25,9 +25,3 @@ class ToyModel:
 
     def rewind(self, length: int) -> None:
         self.tokens = self.tokens[:length]
-
-
-def random_toy(seed: int, vocab_size: int = 3, order: int = 2, context: int = 1_000_000) -> ToyModel:
-    """A model whose prediction is a fixed random function of the last `order` tokens."""
-    table = np.random.default_rng(seed).dirichlet(np.ones(vocab_size), size=(vocab_size,) * order)
-    return ToyModel(lambda text: table[tuple(token % vocab_size for token in ([0] * order + text)[-order:])], context)

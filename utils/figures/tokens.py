@@ -13,7 +13,7 @@ from .style import COLOURS, MARKS, tint
 # Explicit colours read the same in light and dark themes. The classes keep MathJax away from dollar signs.
 _PANEL = (
     '<div class="tex2jax_ignore mathjax_ignore" style="background:#fff;color:#111;padding:8px 12px;'
-    'border:1px solid #ccc;font-family:monospace;line-height:1.9;white-space:pre-wrap;overflow-wrap:anywhere;'
+    "border:1px solid #ccc;font-family:monospace;line-height:1.9;white-space:pre-wrap;overflow-wrap:anywhere;"
     '{}">{}</div>'
 )
 

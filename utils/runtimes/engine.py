@@ -1,19 +1,16 @@
 """The numpy loop on real models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from time import perf_counter
-from typing import Any
 
 from ..decoding import Auto, Costs, ModelDrafter, Static, SuffixDrafter, Threshold, Trace, decode, verify_block
 from ..decoding.drafters import Drafter
 from ..decoding.lookahead import Lookahead
 from ..decoding.loop import check_room
 from ..decoding.verify import Verifier
-from ..devices import resolve_device
-from ..models import LocalPair
-from .codec import Codec
+from .base import Engine
 from .collect import OnText, collect
 from .costs import cached_costs
 from .result import Result
@@ -21,19 +18,8 @@ from .settings import Settings
 from .stateful import StatefulModel
 
 
-class NumpyEngine:
-    """Each model is loaded when first needed. `properties` go to OpenVINO's `compile_model`."""
-
-    def __init__(
-        self,
-        models: LocalPair,
-        device: str = "CPU",
-        draft_device: str | None = None,
-        properties: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.models, self._properties = models, dict(properties or {})
-        self.device, self.draft_device = resolve_device(device), resolve_device(draft_device or device)
-        self.codec = Codec(models)
+class NumpyEngine(Engine):
+    """One target and one draft serve every method."""
 
     @cached_property
     def target(self) -> StatefulModel:

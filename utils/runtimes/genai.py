@@ -1,10 +1,11 @@
 """OpenVINO GenAI's pipelines, set up so that their methods can be compared."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate
 from queue import Empty, SimpleQueue
 from time import perf_counter
@@ -15,10 +16,9 @@ import openvino as ov
 import openvino_genai as genai
 
 from ..decoding.loop import check_room
-from ..devices import resolve_device
 from ..errors import DraftlabError, one_line
-from ..models import LocalPair
 from ..models.store import context_length
+from .base import Engine
 from .codec import Codec
 from .collect import OnText, collect
 from .result import Result
@@ -114,21 +114,16 @@ def _config(settings: Settings, stop_tokens: set[int]) -> genai.GenerationConfig
     return config
 
 
-class GenAIEngine:
+class GenAIEngine(Engine):
     """Holds one pipeline at a time, and frees it before loading another kind."""
 
-    def __init__(
-        self,
-        models: LocalPair,
-        device: str = "CPU",
-        draft_device: str | None = None,
-        properties: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.models, self._properties = models, dict(properties or {})
-        self.device, self.draft_device = resolve_device(device), resolve_device(draft_device or device)
-        self.codec = Codec(models)
-        self._on_npu = any(name.startswith("NPU") for name in (self.device, self.draft_device))
-        self._loaded: dict[str, genai.LLMPipeline] = {}
+    @cached_property
+    def _loaded(self) -> dict[str, genai.LLMPipeline]:
+        return {}
+
+    @property
+    def _on_npu(self) -> bool:
+        return any(name.startswith("NPU") for name in (self.device, self.draft_device))
 
     def _pipeline(self, kind: str) -> genai.LLMPipeline:
         if kind not in self._loaded:
