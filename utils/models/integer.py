@@ -145,7 +145,10 @@ def _replace(layers: list[ov.Node], activity: Array | None) -> None:
     kernel = op.multiply(op.convert(op.constant(codes[..., None, None]), f32), op.constant(step.reshape(-1, 1, 1, 1)))
     offset = (-128 * codes.sum(axis=1, dtype=np.int64) * step).astype(f32)
     y = op.add(op.convolution(levels, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), op.constant(offset.reshape(1, -1, 1, 1)))
-    y = op.multiply(op.transpose(y, _ints(0, 2, 3, 1)), largest)
+    # The result is stored channels-last. As (tokens, channels, 1, 1) it is copied in rows; in any order that
+    # moves the channels' axis, it is copied number by number, at a sixth of a four-token pass's time.
+    y = op.reshape(op.transpose(y, _ints(3, 1, 0, 2)), _ints(-1, len(codes)), False)
+    y = op.multiply(y, op.reshape(largest, _ints(-1, 1), False))
     leading = op.gather(op.shape_of(x), _ints(*range(len(x.get_partial_shape()) - 1)), np.int64(0))
     y = op.reshape(y, op.concat([leading, op.constant(_ints(len(codes)))], 0), False)
     if len(layers) > 1:
