@@ -1,4 +1,7 @@
+import sys
+
 import numpy as np
+import psutil
 import pytest
 
 from utils import DraftlabError
@@ -55,3 +58,15 @@ def test_long_prompts_are_fed_in_chunks(miniatures, monkeypatch, rows):
 def test_past_the_context(miniatures):
     with pytest.raises(DraftlabError, match="97 tokens exceed the context of 96"):
         StatefulModel(miniatures / "gpt2").feed([1] * 97)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets the pages go")
+def test_the_weights_are_not_in_memory_twice(tiny):
+    def resident():
+        return sum(part.rss for part in psutil.Process().memory_maps() if part.path == str(file))
+
+    file = (tiny.target / "openvino_model.bin").resolve()
+    before = resident()
+    model = StatefulModel(tiny.target)
+    assert resident() - before < file.stat().st_size / 10
+    assert model.tokens == [] and np.isfinite(model.feed([1, 2, 3])).all()

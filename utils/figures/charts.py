@@ -128,7 +128,7 @@ def workloads(report: Report, methods: Sequence[str] | None = None) -> Figure:
         x = np.arange(len(labels)) - 0.42 + (i + 0.5) * width
         heights = [*table[method], geometric_mean(report.ratios(method))]
         bars = ax.bar(x, heights, width, color=colour, hatch=hatch, edgecolor="white", label=literal(method))
-        ax.bar_label(bars, fmt="%.1f", fontsize=7.5)
+        ax.bar_label(bars, fmt="%.1f", fontsize=7.5, padding=2, bbox={"fc": "white", "ec": "none", "pad": 0.3})
     ax.axhline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2, label=report.baseline)
     ax.set_xticks(range(len(labels)), labels)
     ax.set_ylabel(f"decode speed over {report.baseline} (x)")

@@ -12,6 +12,7 @@ from ..decoding.model import Array
 from ..devices import core, resolve_device
 from ..errors import DraftlabError, check_count, one_line
 from ..models.store import context_length, read_config
+from .pages import release_pages
 
 # f32 arithmetic, and no quantising of the cache or of activations: a token's logits barely depend on its pass.
 FULL_PRECISION = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
@@ -48,6 +49,9 @@ class StatefulModel:
         self.tokens: list[int] = []
         self.slots: list[bool] = []  # one for each cache entry: True if live, False for a hole
         self.inference_s = 0.0  # total time inside OpenVINO
+        self.feed([0])  # the first pass is when OpenVINO copies the weights, so it belongs to loading
+        self.rewind(0)
+        release_pages(Path(folder) / "openvino_model.bin")
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> Array:
         check_count("rows", rows)
