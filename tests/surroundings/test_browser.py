@@ -82,7 +82,7 @@ def lab(tmp_path, tiny):
 def test_dropdown_slider_and_playground(lab, tmp_path):
     chromium = os.environ.get("DRAFTLAB_CHROMIUM") or shutil.which("chromium")
     assert chromium, "Install Chromium, or set DRAFTLAB_CHROMIUM"
-    expect.set_options(timeout=300_000)
+    expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
             viewport={"width": 1300, "height": 950}
@@ -100,11 +100,7 @@ def test_dropdown_slider_and_playground(lab, tmp_path):
         select(2)
         command("notebook:run-all-above")
         menu = page.locator(".widget-dropdown", has_text="Pair").locator("select")
-        menu.select_option(
-            label=next(label for label in menu.locator("option").all_inner_texts() if label.startswith("tiny")).replace(
-                "\xa0", " "
-            )
-        )
+        menu.select_option(menu.locator("option", has_text="tiny").get_attribute("value"))
         choices = tmp_path / "home" / "choices.json"
         for _ in range(300):
             if choices.exists():
