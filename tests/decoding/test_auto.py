@@ -1,10 +1,13 @@
 """The cost-aware rule, priced with a made-up device so that no clock is involved."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from utils.decoding import Auto, Costs, ModelDrafter, Static, SuffixDrafter, Trace, decode
 from utils.decoding.toys import ToyModel
+from utils.decoding.width import Width
 
 STEEP = Costs([1 + 0.3 * n for n in range(17)], [0.15 + 0.03 * n for n in range(17)])
 SIZE = 2100
@@ -22,6 +25,7 @@ def speedup(draft, budget, rule=None, costs=STEEP, prompt=40, script=SCRIPT):
     tokens = decode(target, script[:prompt], budget, drafters=drafters, lookahead=rule or Auto(costs), trace=trace)
     assert [token.id for token in tokens] == script[prompt : prompt + budget].tolist()
     seconds = sum(map(costs.target_pass, target.passes[1:])) + sum(map(costs.draft_pass, draft.passes[1:]))
+    seconds += costs.change * np.count_nonzero(np.diff(target.passes[1:]))
     return (budget - 1) / seconds, trace
 
 
@@ -56,3 +60,36 @@ def test_the_draft_reads_only_the_end_of_a_long_prompt():
     draft = scripted(lambda position: False)
     speedup(draft, 64, prompt=2000)
     assert draft.passes[0] <= 256
+
+
+def test_a_short_round_is_padded_until_a_change_of_width_would_have_been_cheaper():
+    width = Width(Costs([10, 11, 12, 13], change=3.5))
+    assert [width.use(n, most=9) for n in (3, 2, 1, 3, 1, 1, 1)] == [15.5, 12, 12, 12, 12, 13.5, 10]
+    width.use(4, most=9)
+    assert width.choose(3, most=3) == 3  # never past the budget, and so never past the context
+
+
+def test_knowing_the_price_of_a_change_of_width_saves_changes():
+    def guess(text):  # sure and right, or doubtful and wrong
+        wrong = text[-1] * 0.618 % 1 < 0.35
+        return (0.01 if wrong else 1e-5) + (np.arange(SIZE) == text[-1] + 1 + wrong)
+
+    costs, passes = Costs([1 + 0.1 * n for n in range(17)], [0.2, 0.22], change=0.4), {}
+    for name, known in (("aware", costs), ("unaware", replace(costs, change=0))):
+        target, trace = scripted(), Trace()
+        draft = ToyModel(guess)
+        tokens = decode(target, SCRIPT[:40], 200, drafters=[ModelDrafter(draft)], lookahead=Auto(known), trace=trace)
+        assert [token.id for token in tokens] == SCRIPT[40:240].tolist()
+        passes[name] = target.passes[1:]
+    assert np.count_nonzero(np.diff(passes["aware"])) < np.count_nonzero(np.diff(passes["unaware"]))
+
+
+def test_fillers_are_fed_and_never_reach_the_text():
+    class Padded(Static):
+        def padding(self, guesses):
+            return 2
+
+    target, draft = scripted(), scripted(lambda position: position % 3)
+    tokens = decode(target, SCRIPT[:5], 30, drafters=[ModelDrafter(draft)], lookahead=Padded(1))
+    assert [token.id for token in tokens] == SCRIPT[5:35].tolist()
+    assert set(target.passes[1:-1]) == {4}

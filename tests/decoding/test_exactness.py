@@ -38,6 +38,7 @@ RULES = {
     "heuristic": lambda: Heuristic(1),
     "threshold": lambda: Threshold(0.5),
     "auto": lambda: Auto(COSTS),
+    "auto, padded": lambda: Auto(Costs(target=[1.0, 1.05, 1.1, 1.15], draft=[0.1, 0.11], change=0.3)),
 }
 
 
@@ -110,8 +111,8 @@ def test_dropping_a_doubtful_sampled_token_fails():
 
 
 def test_auto_would_fail_if_it_trimmed_sampled_guesses(monkeypatch):
-    trim = auto.best_length
-    monkeypatch.setattr(auto, "best_length", lambda chances, rate, costs, least: trim(chances, rate, costs))
+    trim = auto._best_length
+    monkeypatch.setattr(auto, "_best_length", lambda chances, rate, t, least: trim(chances, rate, t, 0))
     assert error(DRAFTERS["model"], RULES["auto"], verify_tokens, Sampling(1))[0] > 0.001
 
 

@@ -28,6 +28,7 @@ RULES = st.one_of(
     st.builds(Heuristic, st.integers(1, 6)),
     st.builds(Threshold, st.floats(0.01, 1)),
     st.builds(Auto, st.just(Costs([1, 1.1, 1.3], [0.05, 0.06]))),
+    st.builds(Auto, st.just(Costs([1, 1.05, 1.1], [0.05, 0.06], change=0.4))),
 )
 
 
@@ -59,7 +60,11 @@ def test_invariants(prompt, budget, rule, seeds, stop, temperature, draft_contex
 
     assert len(out) == budget or (len(out) < budget and out[-1] in stop)
     assert not stop & set(out[:-1])
-    assert target.passes == [len(prompt)] + [len(r.guesses) + 1 for r in trace.rounds]  # new tokens only, once a round
+    needed = [len(prompt)] + [len(r.guesses) + 1 for r in trace.rounds]  # new tokens only, once a round
+    pads = isinstance(rule, Auto) and rule.costs.change > 0
+    for fed, last, n in zip(target.passes, [0, *target.passes], needed, strict=False):
+        assert fed == n or (pads and fed == last > n)
+    assert len(target.passes) == len(needed)
     assert out == [token.id for r in [trace.prefill, *trace.rounds] for token in r.settled]
     assert len(target.tokens) < len(prompt) + budget
     assert len(draft.tokens) <= draft_context

@@ -1,6 +1,7 @@
 """Speculative decoding in numpy. Toy models and real ones go through the same loop, `decode`."""
 
-from .auto import Auto, Costs
+from .auto import Auto
+from .costs import Costs
 from .drafters import Guess, ModelDrafter, SuffixDrafter
 from .lookahead import Heuristic, Static, Threshold
 from .loop import decode

@@ -5,15 +5,16 @@ R the tokens gained per second so far, a round with k guesses is worth 1 + S_1 +
 Decisions use stored costs and never the clock, so a seed gives the same text for as long as the costs are kept.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .costs import Costs
 from .drafters import Drafter, Guess, ModelDrafter
 from .lookahead import MAX_GUESSES, Lookahead
 from .model import Array
 from .odds import Odds
+from .width import Width
 
 AUDIT_ROWS = 16  # positions at which the draft is scored in hindsight, on the prompt and in each probe
 PROBE_WINDOW = 32  # tokens that an idle draft rereads in a probe
@@ -24,30 +25,14 @@ SEQUEL = 1.2  # an accepted guess is worth a little over one token: it opens the
 HOPELESS = 0.05  # below this chance of surviving, not even a free guess is considered
 
 
-@dataclass(frozen=True)
-class Costs:
-    """Seconds for a pass over 1, 2, 3, ... new tokens. Past the last, each token adds the average increase."""
-
-    target: Sequence[float]
-    draft: Sequence[float] = (0.0,)
-
-    def target_pass(self, n: int) -> float:
-        return _cost(self.target, n)
-
-    def draft_pass(self, n: int = 1) -> float:
-        return _cost(self.draft, n)
-
-
-def _cost(curve: Sequence[float], n: int) -> float:
-    if n <= len(curve):
-        return curve[n - 1]
-    return curve[-1] + (n - len(curve)) * (curve[-1] - curve[0]) / max(len(curve) - 1, 1)
-
-
 def best_length(chances: Sequence[float], rate: float, costs: Costs, least: int = 0) -> int:
     """How many of these guesses to verify."""
+    return _best_length(chances, rate, costs.target_pass, least)
+
+
+def _best_length(chances: Sequence[float], rate: float, t: Callable[[int], float], least: int) -> int:
     gained = np.concatenate([[0], np.cumprod(chances)]).cumsum()
-    return max(range(least, len(gained)), key=lambda k: gained[k] - rate * costs.target_pass(k + 1))
+    return max(range(least, len(gained)), key=lambda k: gained[k] - rate * t(k + 1))
 
 
 class Auto(Lookahead):
@@ -60,7 +45,7 @@ class Auto(Lookahead):
         self._draft = next((d for d in drafters if isinstance(d, ModelDrafter)), None)
         self._free = [d for d in drafters if d is not self._draft]
         self._odds = {kind: Odds(kind) for kind in ("agreed", *(d.source for d in drafters))}
-        self._prompt_length = len(prompt)
+        self._prompt_length, self._width = len(prompt), Width(self.costs)
         step = self.costs.target_pass(1)
         self._gained, self._spent, self._idle = 8.0, 8 * step, 0.0  # begin as if decoding plainly
         if self._draft and not self._draft_could_pay():
@@ -78,7 +63,7 @@ class Auto(Lookahead):
 
     def propose(self, text: list[int], room: int) -> list[Guess]:
         self._considered: list[tuple[int, Guess, str]] = []
-        self._drafting = 0.0
+        self._drafting, self._widest = 0.0, room + 1
         self._probe_if_due(text, room)
         guesses: list[Guess] = []
         chances: list[float] = []
@@ -91,7 +76,18 @@ class Auto(Lookahead):
             chances.append(found[1])
         # A sampled guess is never dropped: choosing by its value would bias the output.
         sampled = max((i + 1 for i, guess in enumerate(guesses) if guess.p_draft is not None), default=0)
-        return guesses[: best_length(chances, self.rate, self.costs, least=sampled)]
+        worthwhile = best_length(chances, self.rate, self.costs, least=sampled)
+        if worthwhile >= self._width.last:  # a wider pass has to earn the change too
+            worthwhile = _best_length(chances[:worthwhile], self.rate, self._price, least=sampled)
+        self._checking = self._width.use(worthwhile + 1, self._widest)
+        return guesses[: self._width.last - 1]  # a spare guess is better padding than a filler
+
+    def padding(self, guesses: Sequence[Guess]) -> int:
+        return self._width.last - len(guesses) - 1
+
+    def _price(self, n: int) -> float:
+        """A round that leaves plain decoding is charged for the way back too."""
+        return self._width.price(n, self._widest) + self.costs.change * (self._width.last <= 1 < n)
 
     def learn(self, guesses: Sequence[Guess], accepted: int, following: int) -> None:
         # Guesses that were not sent are scored too, wherever the true token is now known.
@@ -99,7 +95,7 @@ class Auto(Lookahead):
         for position, guess, kind in self._considered:
             if position < len(truth):
                 self._odds[kind].count(guess, guess.token == truth[position])
-        seconds = self._drafting + self.costs.target_pass(len(guesses) + 1)
+        seconds = self._drafting + self._checking
         self._gained, self._spent = 0.9 * self._gained + len(truth), 0.9 * self._spent + seconds
         self._idle = 0.0 if self._drafting else self._idle + seconds
 
@@ -128,7 +124,7 @@ class Auto(Lookahead):
 
     def _gain_from_step(self, draft: ModelDrafter, position: int, survival: float, free_chance: float) -> float:
         """In tokens: what the draft's guess is expected to be worth, less what the free guess already is."""
-        price = self.rate * (self.costs.target_pass(position + 2) - self.costs.target_pass(position + 1))
+        price = self.rate * max(self._price(position + 2) - self._price(position + 1), 0)
         odds, prize = self._odds[draft.source], SEQUEL * survival
         worth = prize * odds.chances - price
         alone = odds.shares @ (

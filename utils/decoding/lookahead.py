@@ -33,6 +33,10 @@ class Lookahead:
     def wants_more(self, guesses: Sequence[Guess]) -> bool:
         raise NotImplementedError
 
+    def padding(self, guesses: Sequence[Guess]) -> int:
+        """How many fillers follow these guesses in the target's pass, to keep its shape. They are never verified."""
+        return 0
+
     def learn(self, guesses: Sequence[Guess], accepted: int, following: int) -> None:
         """Hear how the round went. `following` is the target's own token after the accepted guesses."""
 

@@ -66,7 +66,8 @@ def decode(
         guesses = lookahead.propose(text, room=end - len(text) - 1)  # the target adds one token of its own
         drafted = perf_counter()
         # The cache drops last round's rejected guesses, then takes the newest token and this round's guesses.
-        logits = logits_after(target, text + [guess.token for guess in guesses], rows=len(guesses) + 1)
+        ahead = [guess.token for guess in guesses] + text[-1:] * lookahead.padding(guesses)
+        logits = logits_after(target, text + ahead, rows=len(ahead) + 1)[: len(guesses) + 1]
         checked = perf_counter()
         accepted, following = verify(guesses, logits, sampling, dice)
         lookahead.learn(guesses, accepted, following)

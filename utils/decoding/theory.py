@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from .auto import Costs
+from .costs import Costs
 from .drafters import Drafter, Guess
 from .lookahead import Lookahead
 from .loop import decode
@@ -77,5 +78,11 @@ def replay(recording: Recording, lookahead: Lookahead) -> Trace:
 
 def priced_speedup(trace: Trace, costs: Costs) -> float:
     """Over plain decoding, if the rounds of a draft model's `trace` cost what `costs` says."""
-    seconds = sum(costs.target_pass(len(r.guesses) + 1) + len(r.guesses) * costs.draft_pass() for r in trace.rounds)
+    target, draft, behind = [], [], 1
+    for r in trace.rounds:
+        target.append(len(r.guesses) + 1)
+        draft += [behind, *[1] * len(r.guesses)][: len(r.guesses)]
+        behind = 2 if r.accepted == len(r.guesses) else 1  # the draft has not read its own last guess
+    seconds = sum(map(costs.target_pass, target)) + costs.change * sum(a != b for a, b in pairwise(target))
+    seconds += sum(map(costs.draft_pass, draft)) + costs.draft_change * sum(a != b for a, b in pairwise(draft))
     return sum(len(r.settled) for r in trace.rounds) * costs.target_pass(1) / seconds

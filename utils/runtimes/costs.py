@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -20,20 +21,27 @@ SIZES = (1, 2, 3, 4, 5, 6, 9, MAX_GUESSES + 1)
 CONTEXT = 32
 
 
-def measure_passes(models: Mapping[str, Model], sizes: Sequence[int] = SIZES, repeats: int = 5) -> dict[str, Array]:
-    """For each model, seconds as (repeats, sizes). Models and sizes take turns, after one unrecorded sweep."""
-    seconds = {name: np.zeros((repeats + 1, len(sizes))) for name in models}
+def _measure_twice(models: Mapping[str, Model], sizes: Sequence[int], repeats: int) -> dict[str, Array]:
+    """Seconds as (repeats, sizes, 2): the first pass of a size, which pays for the change, and the second."""
+    seconds = {name: np.zeros((repeats + 1, len(sizes), 2)) for name in models}
     for model in models.values():
         model.rewind(0)
         model.feed(range(min(CONTEXT, model.context // 2)))
     for repeat in bar("Timing passes", repeats + 1, iterable=range(repeats + 1), leave=False):
-        for column, n in enumerate(sizes):
-            for name, model in models.items():
-                length, began = len(model.tokens), perf_counter()
-                model.feed(range(n), rows=n)
-                seconds[name][repeat, column] = perf_counter() - began
-                model.rewind(length)
+        for (column, n), (name, model), turn in product(enumerate(sizes), models.items(), range(2 if repeat else 1)):
+            length, began = len(model.tokens), perf_counter()
+            model.feed(range(n), rows=n)
+            seconds[name][repeat, column, turn] = perf_counter() - began
+            model.rewind(length)
     return {name: table[1:] for name, table in seconds.items()}
+
+
+def measure_passes(models: Mapping[str, Model], sizes: Sequence[int] = SIZES, repeats: int = 5) -> dict[str, Array]:
+    """For each model, seconds as (repeats, sizes), each for a pass that follows one of its own size.
+
+    Models and sizes take turns, after one unrecorded sweep.
+    """
+    return {name: table[..., 1] for name, table in _measure_twice(models, sizes, repeats).items()}
 
 
 def typical(seconds: Array) -> Array:
@@ -60,7 +68,8 @@ def cached_costs(
     path = costs_path(where, sorted(properties.items()))
     stored = storage.load_cached(path, "costs")
     if stored is None:
-        seconds = measure_passes({"target": target, "draft": draft}, repeats=4)
-        stored = {name: _curve(table) for name, table in seconds.items()}
+        seconds = _measure_twice({"target": target, "draft": draft}, SIZES, repeats=4)
+        stored = {name: _curve(table[..., 1]) for name, table in seconds.items()}
+        stored["change"] = [max(float(np.median(table[..., 0] - table[..., 1])), 0.0) for table in seconds.values()]
         storage.save(path, "costs", {"models": [[folder.name, device] for folder, device in where], **stored})
-    return Costs(tuple(stored["target"]), tuple(stored["draft"]))
+    return Costs(tuple(stored["target"]), tuple(stored["draft"]), *stored["change"])
