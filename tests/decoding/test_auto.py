@@ -93,3 +93,10 @@ def test_fillers_are_fed_and_never_reach_the_text():
     tokens = decode(target, SCRIPT[:5], 30, drafters=[ModelDrafter(draft)], lookahead=Padded(1))
     assert [token.id for token in tokens] == SCRIPT[5:35].tolist()
     assert set(target.passes[1:-1]) == {4}
+
+
+def test_a_long_text_that_makes_checking_dear_stops_the_guessing():
+    costs = replace(STEEP, growth=[0, 0.005, 0.01])
+    assert costs.at(100) == costs and costs.at(1000).target_pass(2) == pytest.approx(6.3)
+    assert speedup(scripted(), 40, costs=costs)[1].drafted > 20
+    assert speedup(scripted(), 40, costs=costs, prompt=2000)[1].drafted == 0

@@ -39,12 +39,13 @@ class Auto(Lookahead):
     rows_wanted = AUDIT_ROWS
 
     def __init__(self, costs: Costs) -> None:
-        self.costs = costs
+        self.costs = self._measured = costs
 
     def start(self, drafters: Sequence[Drafter], prompt: list[int], logits: Array, budget: int) -> None:
         self._draft = next((d for d in drafters if isinstance(d, ModelDrafter)), None)
         self._free = [d for d in drafters if d is not self._draft]
         self._odds = {kind: Odds(kind) for kind in ("agreed", *(d.source for d in drafters))}
+        self.costs = self._measured.at(len(prompt))
         self._prompt_length, self._width = len(prompt), Width(self.costs)
         step = self.costs.target_pass(1)
         self._gained, self._spent, self._idle = 8.0, 8 * step, 0.0  # begin as if decoding plainly
@@ -64,6 +65,7 @@ class Auto(Lookahead):
     def propose(self, text: list[int], room: int) -> list[Guess]:
         self._considered: list[tuple[int, Guess, str]] = []
         self._drafting, self._widest = 0.0, room + 1
+        self.costs = self._width.costs = self._measured.at(len(text))
         self._probe_if_due(text, room)
         guesses: list[Guess] = []
         chances: list[float] = []
