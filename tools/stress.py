@@ -27,7 +27,7 @@ class Useless(StatefulModel):
         return np.roll(super().feed(tokens, rows), 1, axis=1)
 
 
-def hard(models: LocalPair) -> pd.DataFrame:
+def hard(models: LocalPair, repeats: int) -> pd.DataFrame:
     engine = NumpyEngine(models)
     plain, auto = (Settings(method=method, max_new_tokens=64) for method in ("plain", "auto"))
     useless = [SuffixDrafter(min_match=1), ModelDrafter(Useless(models.draft))]
@@ -38,7 +38,7 @@ def hard(models: LocalPair) -> pd.DataFrame:
         for name, prompt in (("story", STORY), ("Finnish", FINNISH))
     }
     experiments["story"]["auto, useless draft"] = partial(engine.generate, STORY, auto, drafters=useless)
-    return pd.concat({name: speedups(interleave(runs, repeats=3)) for name, runs in experiments.items()})
+    return pd.concat({name: speedups(interleave(runs, repeats)) for name, runs in experiments.items()})
 
 
 def long(models: LocalPair) -> pd.DataFrame:
@@ -63,6 +63,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=("hard", "long"), help="hard texts and a useless draft, or a long prompt")
     parser.add_argument("--pair", default="smollm2")
+    parser.add_argument("--repeats", type=int, default=11, help="for the hard cases; the long prompt runs once")
     args = parser.parse_args()
     pair = prepare(args.pair)
-    print({"hard": hard, "long": long}[args.case](pair.with_target(resolve_precision(pair, "CPU"))).to_string())
+    pair = pair.with_target(resolve_precision(pair, "CPU"))
+    print((hard(pair, args.repeats) if args.case == "hard" else long(pair)).to_string())
