@@ -35,6 +35,11 @@ def resolve_device(name: str) -> str:
     raise DraftlabError(f"There is no device {name!r} here. Choose from: {', '.join(found)}.")
 
 
+def has_avx512(device: str) -> bool:
+    """OpenVINO lists Winograd convolutions for a CPU only if it will use AVX-512 there."""
+    return device == "CPU" and "WINOGRAD" in core().get_property(device, "OPTIMIZATION_CAPABILITIES")
+
+
 def describe_machine(device: str = "CPU") -> dict[str, Any]:
     return {
         "device": device,

@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 from utils import DraftlabError
+from utils.models import fetch
 from utils.runtimes import FULL_PRECISION, StatefulModel, stateful
 
 
@@ -53,6 +54,18 @@ def test_long_prompts_are_fed_in_chunks(miniatures, monkeypatch, rows):
     model._pass = lambda tokens: widths.append(len(tokens)) or one_pass(tokens)
     np.testing.assert_allclose(model.feed(range(30), rows), whole, atol=1e-3)
     assert widths == [8, 8, 8, 6]
+
+
+@pytest.mark.parametrize(
+    ("integer", "avx512", "expected"), [(True, True, [32, 32, 6]), (True, False, [70]), (False, True, [70])]
+)
+def test_an_integer_model_reads_narrowly_with_avx512(miniatures, empty_home, monkeypatch, integer, avx512, expected):
+    monkeypatch.setattr(stateful, "has_avx512", lambda device: avx512)
+    model = StatefulModel(fetch(miniatures / "gpt2", "integer") if integer else miniatures / "gpt2")
+    one_pass, widths = model._pass, []
+    model._pass = lambda tokens: widths.append(len(tokens)) or one_pass(tokens)
+    assert len(model.feed(range(70), rows=40)) == 40
+    assert widths == expected
 
 
 def test_past_the_context(miniatures):

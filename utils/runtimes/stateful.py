@@ -9,14 +9,15 @@ import numpy as np
 import openvino as ov
 
 from ..decoding.model import Array
-from ..devices import core, resolve_device
+from ..devices import core, has_avx512, resolve_device
 from ..errors import DraftlabError, check_count, one_line
-from ..models.store import context_length, read_config
+from ..models.store import MANIFEST, context_length, read_config
 from .pages import release_pages
 
 # f32 arithmetic, and no quantising of the cache or of activations: a token's logits barely depend on its pass.
 FULL_PRECISION = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
 CHUNK = 128  # tokens in one pass. An export returns logits for every token fed, so this bounds their memory
+NARROW_CHUNK = 32  # with AVX-512, a much wider pass makes OpenVINO keep an integer model's weights in two layouts
 SPARE_HOLES = 256  # holes are cleared once they outnumber both this and the live entries
 
 
@@ -46,6 +47,7 @@ class StatefulModel:
         self.context = context_length(Path(folder))
         window = config.get("sliding_window") if config.get("use_sliding_window", True) else None
         self._slot_limit = min(self.context, window or config.get("window_size") or self.context)
+        self._narrow = read_config(Path(folder), MANIFEST).get("precision") == "integer" and has_avx512(device)
         self.tokens: list[int] = []
         self.slots: list[bool] = []  # one for each cache entry: True if live, False for a hole
         self.inference_s = 0.0  # total time inside OpenVINO
@@ -67,9 +69,9 @@ class StatefulModel:
             crowded = len(self.slots) + len(tokens) > self._slot_limit
             if holes and (crowded or holes > max(SPARE_HOLES, len(self.tokens))):
                 self.compact()
-            kept = []
-            for start in range(0, len(tokens), CHUNK):
-                logits = self._pass(tokens[start : start + CHUNK])
+            kept, chunk = [], NARROW_CHUNK if self._narrow else CHUNK
+            for start in range(0, len(tokens), chunk):
+                logits = self._pass(tokens[start : start + chunk])
                 kept.append(logits[max(len(tokens) - rows - start, 0) :].copy())  # the next pass reuses the buffer
         except BaseException:  # an interrupt may leave the cache and its record out of step
             self.rewind(0)
