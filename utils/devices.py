@@ -36,7 +36,7 @@ def resolve_device(name: str) -> str:
 
 
 def has_avx512(device: str) -> bool:
-    """OpenVINO lists Winograd convolutions for a CPU only if it will use AVX-512 there."""
+    """OpenVINO lists Winograd convolutions for a CPU only if it has AVX-512."""
     return device == "CPU" and "WINOGRAD" in core().get_property(device, "OPTIMIZATION_CAPABILITIES")
 
 
