@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import openvino as ov
 
+from .. import storage
 from ..decoding.model import Array
 from ..devices import core, has_avx512, resolve_device
 from ..errors import DraftlabError, check_count, one_line
@@ -47,7 +48,8 @@ class StatefulModel:
         self.context = context_length(Path(folder))
         window = config.get("sliding_window") if config.get("use_sliding_window", True) else None
         self._slot_limit = min(self.context, window or config.get("window_size") or self.context)
-        self._narrow = read_config(Path(folder), MANIFEST).get("precision") == "integer" and has_avx512(device)
+        manifest = storage.load_cached(Path(folder) / MANIFEST, "model") or {}
+        self._narrow = manifest.get("precision") == "integer" and has_avx512(device)
         self.tokens: list[int] = []
         self.slots: list[bool] = []  # one for each cache entry: True if live, False for a hole
         self.inference_s = 0.0  # total time inside OpenVINO
