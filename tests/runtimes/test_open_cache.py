@@ -9,7 +9,7 @@ from utils import DraftlabError
 from utils.decoding import Drafter, decode
 from utils.decoding.model import lineage
 from utils.models import fetch
-from utils.runtimes import FULL_PRECISION, OpenCacheModel, StatefulModel, loading
+from utils.runtimes import FULL_PRECISION, OpenCacheModel, StatefulModel, loading, pages
 from utils.runtimes.loading import load_model
 from utils.runtimes.opening import ARCHITECTURES
 
@@ -59,6 +59,17 @@ def test_the_cache_follows_the_texts_length(miniatures, monkeypatch):
     model.rewind(3)
     model.feed([1])
     assert model.capacity == 8
+
+
+def test_a_cache_on_pages_of_its_own_gives_the_same_logits(miniatures, monkeypatch):
+    def logits():
+        model = OpenCacheModel(miniatures / "llama")
+        return np.concatenate([model.feed(range(start, start + 30), 30) for start in (0, 30, 60)])
+
+    on_the_heap = logits()
+    monkeypatch.setattr(pages, "LARGE_BYTES", 1)
+    assert not pages.zeros((2, 3)).flags.owndata
+    np.testing.assert_array_equal(logits(), on_the_heap)
 
 
 def test_a_drafter_hears_one_hidden_state_for_each_token_read(miniatures):

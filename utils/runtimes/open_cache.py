@@ -13,7 +13,7 @@ from ..devices import core
 from ..errors import DraftlabError, check_count, one_line
 from ..models.store import context_length, read_config
 from .opening import CannotOpen, open_up, sliding_window, with_fixed_width
-from .pages import release_pages
+from .pages import release_pages, zeros
 from .stateful import check_feed, chunk_for
 
 HIDDEN = np.float32(-1e30)
@@ -196,7 +196,7 @@ class OpenCacheModel:
 
 
 def _resized(array: Array, axis: int, live: int, size: int) -> Array:
-    resized = np.zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]), array.dtype)
+    resized = zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]))
     part = (slice(None),) * axis + (slice(live),)
     resized[part] = array[part]
     return resized
