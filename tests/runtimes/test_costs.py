@@ -8,7 +8,7 @@ import pytest
 
 from utils.decoding.toys import ToyModel
 from utils.models import prepare
-from utils.runtimes import NumpyEngine, Settings, costs
+from utils.runtimes import NumpyEngine, OpenCacheModel, Settings, costs
 
 
 class Machine:
@@ -55,6 +55,16 @@ def test_a_cache_that_cannot_be_written_stops_nothing(machine, empty_home, capsy
     (empty_home / "costs").write_text("a file, where the folder should be")
     assert machine.costs(1).draft_pass() == pytest.approx(0.01)
     assert "Could not keep the timings" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("least_width", "expected"), [(1, 0.02), (2, 0)])
+def test_a_draft_of_one_width_never_pays_for_a_change(machine, miniatures, monkeypatch, least_width, expected):
+    seconds = np.broadcast_to([0.03, 0.01], (4, len(costs.SIZES), 2))
+    monkeypatch.setattr(costs, "_measure_twice", lambda models, *_, **__: dict.fromkeys(models, seconds))
+    monkeypatch.setattr(costs, "_growth", lambda target: [0.0])
+    draft = OpenCacheModel(miniatures / "llama", least_width=least_width)
+    found = costs.cached_costs(machine.model(0.1), draft, machine.where, {})
+    assert (found.change, found.draft_change) == pytest.approx((0.02, expected))
 
 
 def test_an_engine_drops_costs_that_its_runs_contradict(mini_pair, empty_home):

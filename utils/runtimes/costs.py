@@ -134,6 +134,8 @@ def cached_costs(
         stored |= {name: _curve(table[..., 1]) for name, table in seconds.items()}
         remember(path, {"models": [[folder.name, device] for folder, device in where], **stored})
     change, draft_change = stored["change"]
+    if isinstance(draft, OpenCacheModel) and draft.least_width > 1:
+        draft_change = 0.0  # its steps are all padded to one width
     return Costs(
         tuple(stored["target"]), tuple(stored["draft"]), change, draft_change, tuple(stored.get("growth") or [0.0])
     )
