@@ -61,6 +61,18 @@ def test_the_costs_of_the_two_targets(stored, mini_pair, monkeypatch):
     assert choose.integer_gain(models, "CPU") == sum(content["ordinary"]) / sum(content["integer"])
 
 
+def test_the_cost_of_a_stage(tmp_path, capsys):
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    from utils.with_torch.heads import stage
+
+    path = Path(shutil.copy(VERSION_1 / "Answering.cost.json", tmp_path))
+    with stage("Answering", tmp_path):
+        pass
+    assert capsys.readouterr().out == "Answering: 0.1 core-minutes\n"
+    assert path.read_bytes() == (VERSION_1 / path.name).read_bytes()
+
+
 def test_answers(mini_pair, tmp_path):
     path = Path(shutil.copy(VERSION_1 / "answers.json", tmp_path))
     answers = json.loads(path.read_text())["answers"]
