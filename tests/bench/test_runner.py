@@ -9,11 +9,12 @@ from support.shell import ROOT, cli, run
 
 from utils import DraftlabError
 from utils.bench import OwnMethod, Prompt, Report, benchmark, choose, measure_quality, resolve_precision
+from utils.bench.quality import reference_model
 from utils.bench.results import Results, open_results
 from utils.bench.worker import Worker
 from utils.decoding import ModelDrafter, Static
 from utils.models import LocalPair, Pair, find_pair, prepare
-from utils.runtimes import Codec, GenAIEngine, Settings, StatefulModel
+from utils.runtimes import FULL_PRECISION, Codec, GenAIEngine, OpenCacheModel, Settings, StatefulModel
 
 PROMPTS = [Prompt("the fox", "chat"), Prompt("one two", "code")]
 QUICK = {"repeats": 1, "max_new_tokens": 8, "precision": "ordinary"}
@@ -203,3 +204,17 @@ def test_quality_tells_a_copy_from_a_stranger(mini_pair):
     table = measure_quality({name: StatefulModel(folder) for name, folder in folders.items()}, Codec(models), 100)
     assert table.loc["copy", ["KL (nats)", "perplexity change (%)", "same top token (%)"]].tolist() == [0, 0, 100]
     assert table.loc["stranger", "KL (nats)"] > 0.5
+
+
+def test_the_reference_for_quality_is_not_rounded(miniatures):
+    models = reference_model(miniatures / "llama"), OpenCacheModel(miniatures / "llama", FULL_PRECISION)
+    for model in models:
+        model.feed(range(20))  # a stateful model rounds what it caches, unless told not to
+    np.testing.assert_allclose(*(model.feed(range(8), rows=8) for model in models), atol=1e-3)
+
+
+def test_the_command_quality_finds_the_integer_targets_small_error(mini_pair):
+    status, out, err = cli("quality", "--pair", mini_pair, "--tokens", 100)
+    assert status == 0, err
+    name, kl, *_ = out.splitlines()[-1].split()
+    assert name == "integer" and 0 < float(kl) < 0.5

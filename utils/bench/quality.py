@@ -14,7 +14,7 @@ import pandas as pd
 from ..decoding.model import Array, Model
 from ..errors import DraftlabError, check_count
 from ..progress import bar
-from ..runtimes import Codec
+from ..runtimes import FULL_PRECISION, Codec, StatefulModel
 
 WINDOW = 256
 
@@ -37,6 +37,11 @@ def mixed_text(codec: Codec, tokens: int) -> list[list[int]]:
         if (left := left - len(window) + 1) == 0:
             return windows
     raise DraftlabError(f"tokens must be at most {tokens - left:,}, which is all the text there is; got {tokens:,}.")
+
+
+def reference_model(folder: Path) -> Model:
+    """In f32 on the CPU. Rounding in the reference itself would count against every model that is compared with it."""
+    return StatefulModel(folder, "CPU", FULL_PRECISION)
 
 
 def _log_probabilities(model: Model, window: list[int]) -> Array:

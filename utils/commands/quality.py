@@ -14,16 +14,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..bench import measure_quality
+    from ..bench.quality import measure_quality, reference_model
     from ..choices import preferred
     from ..devices import resolve_device
     from ..models import prepare
-    from ..runtimes import Codec, StatefulModel
+    from ..runtimes import Codec
+    from ..runtimes.loading import load_model
 
     check_count("--tokens", args.tokens)
     device, models = resolve_device(args.device or preferred("device")), prepare(args.pair or preferred("pair"))
-    folders = {name: models.with_target(name).target for name in ("fp16", args.precision)}
-    if folders["fp16"] == models.target and models.pair.target_precision != "fp16":
-        folders = {"as published": folders.pop("fp16"), **folders}
-    loaded = {name: StatefulModel(folder, device) for name, folder in folders.items()}
+    reference, quantised = (models.with_target(name).target for name in ("fp16", args.precision))
+    name = "as published" if reference == models.target and models.pair.target_precision != "fp16" else "fp16"
+    loaded = {name: reference_model(reference), args.precision: load_model(quantised, device, {})}
     print(measure_quality(loaded, Codec(models), args.tokens).to_string())
