@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from support import matrix
 
-from utils import DraftlabError
+from utils import DraftlabError, storage
 from utils.decoding import Drafter, decode
 from utils.decoding.model import lineage
 from utils.models import fetch
+from utils.models.store import MANIFEST
 from utils.runtimes import FULL_PRECISION, OpenCacheModel, StatefulModel, loading, pages
+from utils.runtimes.costs import cached_costs
 from utils.runtimes.loading import load_model
 from utils.runtimes.opening import ARCHITECTURES
 
@@ -137,3 +139,31 @@ def test_a_peek_under_a_trees_mask_gives_its_logits_and_changes_nothing(miniatur
     np.testing.assert_allclose(model.feed([5, 6, 7, 8, 10, 11]), after, atol=5e-3)
     with pytest.raises(DraftlabError, match="mask of 2 by 2"):
         model.peek([8, 9], mask, [3, 4])
+
+
+@pytest.mark.parametrize(
+    ("name", "arithmetic", "given", "expected"),
+    [
+        ("phi3", "bf16", {}, 64),
+        ("phi3", "bf16", FULL_PRECISION, 0),
+        ("phi3", "f32", {}, None),
+        ("neox", "bf16", {}, None),  # 4-bit weights have groups of their own
+    ],
+)
+def test_activations_share_a_scale_in_larger_groups_only_where_that_pays(
+    miniatures, tmp_path, monkeypatch, name, arithmetic, given, expected
+):
+    folder = shutil.copytree(miniatures / name, tmp_path / name)
+    storage.save(folder / MANIFEST, "model", {"precision": {"phi3": "int8", "neox": "int4"}[name]})
+    monkeypatch.setattr(loading, "default_precision", lambda: arithmetic)
+    model = load_model(folder, "CPU", given, draft=True)
+    assert model.group == expected
+    exact = StatefulModel(folder, "CPU", FULL_PRECISION).feed(range(5, 25), 9)
+    assert np.std(model.feed(range(5, 25), 9) - exact) < 0.2 * np.std(exact)
+
+
+def test_costs_are_kept_apart_for_each_size_of_group(miniatures, empty_home):
+    folder = miniatures / "phi3"
+    for count, properties in enumerate(({}, {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 64}), 1):
+        cached_costs(OpenCacheModel(folder, properties), None, [(folder, "CPU")], {})
+        assert len(list((empty_home / "costs").glob("*.json"))) == count

@@ -16,7 +16,7 @@ from ..decoding.model import Array, Model
 from ..devices import describe_machine, library_versions
 from ..models.store import fingerprint
 from ..progress import bar, say
-from .open_cache import OpenCacheModel
+from .open_cache import GROUP, OpenCacheModel
 
 SIZES = (1, 2, 3, 4, 5, 6, 9, MAX_GUESSES + 1)
 CONTEXT, LONG_CONTEXT = 32, 512
@@ -121,8 +121,10 @@ def cached_costs(
 ) -> Costs:
     """`where` gives the folder and device of the target, then of the draft. The two are timed side by side."""
     models = {"target": target} | ({"draft": draft} if draft else {})
-    opened = [(name, model.least_width) for name, model in models.items() if isinstance(model, OpenCacheModel)]
-    path = costs_path(where, [*sorted(properties.items()), *opened])
+    opened = {name: model for name, model in models.items() if isinstance(model, OpenCacheModel)}
+    widths = [(name, model.least_width) for name, model in opened.items()]
+    groups = [model.group for model in opened.values() if model.group and GROUP not in properties]
+    path = costs_path(where, [*sorted(properties.items()), *widths, *groups])
     stored = storage.load_cached(path, "costs", _SHAPE)
     if stored and not _still_hold(stored, models):
         say("Passes are quicker now than when they were timed, so they are being timed again.")

@@ -10,14 +10,18 @@ from ..devices import core, resolve_device
 from ..models.store import weight_bytes
 from ..progress import say
 from .costs import costs_path, measure_passes, remember, typical
-from .open_cache import OpenCacheModel
+from .open_cache import GROUP, OpenCacheModel
 from .opening import CannotOpen
-from .stateful import StatefulModel, properties_for
+from .stateful import StatefulModel, converted_as, properties_for
 
 LoadedModel = OpenCacheModel | StatefulModel
 # Tokens in a small draft's step: about as many as cost what one does. A CPU with bf16 has VNNI too.
 DRAFT_WIDTH, DRAFT_WIDTH_WITH_VNNI = 2, 4
 SMALL_BYTES = 400e6  # of a draft that is worth holding twice
+# With VNNI, OpenVINO rounds a layer's inputs to 8 bits, 32 to a scale. With 64 a wide pass is quicker, and the logits
+# are about as true as with its stateful defaults. Larger groups do clearly more damage. Only for our int8 format:
+# where weights have groups of 32, OpenVINO would give up its integer kernels.
+GROUP_WITH_VNNI = 64
 
 
 def load_model(folder: Path, device: str, properties: Mapping[str, Any], *, draft: bool = False) -> LoadedModel:
@@ -25,11 +29,12 @@ def load_model(folder: Path, device: str, properties: Mapping[str, Any], *, draf
     asked = {str(properties.get(name, "f32")) for name in ("INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION")}
     if resolve_device(device) != "CPU" or asked != {"f32"}:
         return StatefulModel(folder, device, properties)
-    width = 1
+    width, vnni = 1, default_precision() == "bf16"
     if draft and weight_bytes(folder) <= SMALL_BYTES:
-        width = DRAFT_WIDTH_WITH_VNNI if default_precision() == "bf16" else DRAFT_WIDTH
+        width = DRAFT_WIDTH_WITH_VNNI if vnni else DRAFT_WIDTH
+    tuned = {GROUP: GROUP_WITH_VNNI, **properties} if vnni and converted_as(folder, "int8") else properties
     kinds: dict[str, Callable[[], LoadedModel]] = {
-        "open": lambda: OpenCacheModel(folder, properties, least_width=width),
+        "open": lambda: OpenCacheModel(folder, tuned, least_width=width),
         "stateful": lambda: StatefulModel(folder, device, properties),
     }
     try:

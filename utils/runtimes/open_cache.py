@@ -17,6 +17,7 @@ from .pages import release_pages, zeros
 from .stateful import check_feed, chunk_for
 
 HIDDEN = np.float32(-1e30)
+GROUP = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
 GROWTH = 48  # slots. Attention reads the spare ones too, and growing copies the cache
 
 
@@ -44,6 +45,7 @@ class OpenCacheModel:
             chunk_for(folder, "CPU"),
         )
         properties = {"INFERENCE_PRECISION_HINT": "f32", **(properties or {})}  # else each pass converts the arrays
+        self.group = properties.get(GROUP)  # None is OpenVINO's own choice
         try:
             opened = open_up(core().read_model(folder / "openvino_model.xml"), config, taps)
             graphs = [opened.model, *([with_fixed_width(opened, least_width)] if least_width > 1 else [])]

@@ -22,8 +22,12 @@ NARROW_CHUNK = 32  # with AVX-512, a much wider pass makes OpenVINO keep an inte
 SPARE_HOLES = 256  # holes are cleared once they outnumber both this and the live entries
 
 
+def converted_as(folder: Path, precision: str) -> bool:
+    return (storage.load_cached(folder / MANIFEST, "model") or {}).get("precision") == precision
+
+
 def is_integer(folder: Path) -> bool:
-    return (storage.load_cached(folder / MANIFEST, "model") or {}).get("precision") == "integer"
+    return converted_as(folder, "integer")
 
 
 def chunk_for(folder: Path, device: str) -> int:
