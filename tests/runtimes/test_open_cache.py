@@ -144,26 +144,50 @@ def test_a_peek_under_a_trees_mask_gives_its_logits_and_changes_nothing(miniatur
 @pytest.mark.parametrize(
     ("name", "arithmetic", "given", "expected"),
     [
-        ("phi3", "bf16", {}, 64),
-        ("phi3", "bf16", FULL_PRECISION, 0),
-        ("phi3", "f32", {}, None),
-        ("neox", "bf16", {}, None),  # 4-bit weights have groups of their own
+        ("phi3", "bf16", {}, (64, "bf16")),
+        ("phi3", "bf16", {"KV_CACHE_PRECISION": "f32"}, (64, "f32")),
+        ("phi3", "bf16", {"INFERENCE_PRECISION_HINT": "f32"}, (64, "f32")),
+        ("phi3", "bf16", FULL_PRECISION, (0, "f32")),
+        ("phi3", "VNNI", {}, (64, "f32")),
+        ("phi3", "f32", {}, (None, "f32")),
+        ("neox", "bf16", {}, (None, "f32")),  # 4-bit weights have groups of their own
     ],
 )
-def test_activations_share_a_scale_in_larger_groups_only_where_that_pays(
+def test_activations_and_the_cache_are_coarser_only_where_that_pays(
     miniatures, tmp_path, monkeypatch, name, arithmetic, given, expected
 ):
     folder = shutil.copytree(miniatures / name, tmp_path / name)
-    storage.save(folder / MANIFEST, "model", {"precision": {"phi3": "int8", "neox": "int4"}[name]})
-    monkeypatch.setattr(loading, "default_precision", lambda: arithmetic)
+    storage.save(folder / MANIFEST, "model", {"precision": {"phi3": "int8", "neox": "int4"}[name], "files": {}})
+    monkeypatch.setattr(loading, "default_precision", lambda: "bf16" if arithmetic == "bf16" else "f32")
+    monkeypatch.setattr(loading, "has_vnni", lambda: arithmetic != "f32")
     model = load_model(folder, "CPU", given, draft=True)
-    assert model.group == expected
+    assert (model.group, model.cache_type) == expected
     exact = StatefulModel(folder, "CPU", FULL_PRECISION).feed(range(5, 25), 9)
     assert np.std(model.feed(range(5, 25), 9) - exact) < 0.2 * np.std(exact)
 
 
-def test_costs_are_kept_apart_for_each_size_of_group(miniatures, empty_home):
+def test_costs_are_kept_apart_for_each_size_of_group_and_type_of_cache(miniatures, empty_home):
     folder = miniatures / "phi3"
-    for count, properties in enumerate(({}, {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 64}), 1):
+    for count, properties in enumerate(
+        ({}, {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 64}, {"KV_CACHE_PRECISION": "bf16"}), 1
+    ):
         cached_costs(OpenCacheModel(folder, properties), None, [(folder, "CPU")], {})
         assert len(list((empty_home / "costs").glob("*.json"))) == count
+
+
+@pytest.mark.parametrize("least_width", [1, 4])
+@pytest.mark.parametrize("name", ["phi3", "llama", "gpt2", "neox"])
+def test_a_bf16_cache_follows_the_f32_one_through_trees_rewinds_and_growth(miniatures, name, least_width):
+    def logits(cache):
+        model = OpenCacheModel(
+            miniatures / name, FULL_PRECISION | {"KV_CACHE_PRECISION": cache}, least_width=least_width
+        )
+        rows = [model.feed(range(5, 45), 3), model.branch([8, 9, 10], [-1, -1, 1])]
+        model.keep([1, 2])
+        rows.append(model.feed([11]))
+        model.rewind(30)
+        return np.concatenate([*rows, model.feed(range(50, 95), 3)])
+
+    exact = logits("f32")
+    errors = np.std(logits("bf16") - exact, axis=1) / np.std(exact)
+    assert 0 < errors.max() < 0.1

@@ -124,7 +124,8 @@ def cached_costs(
     opened = {name: model for name, model in models.items() if isinstance(model, OpenCacheModel)}
     widths = [(name, model.least_width) for name, model in opened.items()]
     groups = [model.group for model in opened.values() if model.group and GROUP not in properties]
-    path = costs_path(where, [*sorted(properties.items()), *widths, *groups])
+    halved = [name for name, model in opened.items() if model.cache_type == "bf16"]
+    path = costs_path(where, [*sorted(properties.items()), *widths, *groups, *halved])
     stored = storage.load_cached(path, "costs", _SHAPE)
     if stored and not _still_hold(stored, models):
         say("Passes are quicker now than when they were timed, so they are being timed again.")

@@ -6,16 +6,16 @@ from time import perf_counter
 from typing import Any
 
 from .. import storage
-from ..devices import core, resolve_device
+from ..devices import core, has_vnni, resolve_device
 from ..models.store import weight_bytes
 from ..progress import say
 from .costs import costs_path, measure_passes, remember, typical
-from .open_cache import GROUP, OpenCacheModel
+from .open_cache import CACHE, GROUP, OpenCacheModel
 from .opening import CannotOpen
 from .stateful import StatefulModel, converted_as, properties_for
 
 LoadedModel = OpenCacheModel | StatefulModel
-# Tokens in a small draft's step: about as many as cost what one does. A CPU with bf16 has VNNI too.
+# Tokens in a small draft's step: about as many as cost what one does.
 DRAFT_WIDTH, DRAFT_WIDTH_WITH_VNNI = 2, 4
 SMALL_BYTES = 400e6  # of a draft that is worth holding twice
 # With VNNI, OpenVINO rounds a layer's inputs to 8 bits, 32 to a scale. With 64 a wide pass is quicker, and the logits
@@ -26,13 +26,16 @@ GROUP_WITH_VNNI = 64
 
 def load_model(folder: Path, device: str, properties: Mapping[str, Any], *, draft: bool = False) -> LoadedModel:
     """The open cache, unless the model is not on a CPU, cannot be opened, or is quicker as it is."""
-    asked = {str(properties.get(name, "f32")) for name in ("INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION")}
-    if resolve_device(device) != "CPU" or asked != {"f32"}:
+    asked = {str(properties[name]) for name in ("INFERENCE_PRECISION_HINT", CACHE) if name in properties}
+    if resolve_device(device) != "CPU" or asked - {"f32"}:
         return StatefulModel(folder, device, properties)
-    width, vnni = 1, default_precision() == "bf16"
+    width, bf16 = 1, default_precision() == "bf16"
+    vnni = bf16 or has_vnni()
     if draft and weight_bytes(folder) <= SMALL_BYTES:
         width = DRAFT_WIDTH_WITH_VNNI if vnni else DRAFT_WIDTH
-    tuned = {GROUP: GROUP_WITH_VNNI, **properties} if vnni and converted_as(folder, "int8") else properties
+    tuned = dict(properties)
+    if vnni and converted_as(folder, "int8"):
+        tuned = {GROUP: GROUP_WITH_VNNI, CACHE: "bf16" if bf16 and not asked else "f32", **properties}
     kinds: dict[str, Callable[[], LoadedModel]] = {
         "open": lambda: OpenCacheModel(folder, tuned, least_width=width),
         "stateful": lambda: StatefulModel(folder, device, properties),
@@ -51,7 +54,7 @@ def default_precision() -> str:
 
 
 def _quicker(kinds: Mapping[str, Callable[[], LoadedModel]], folder: Path) -> str:
-    """The open cache computes in f32, so on a CPU with 16-bit arithmetic either may win. Measured once."""
+    """The open cache's layers compute in f32, so on a CPU with 16-bit arithmetic either may win. Measured once."""
     path = costs_path([(folder, "CPU")], "caches")
     seconds = storage.load_cached(path, "costs", dict.fromkeys(kinds, float))
     if seconds is None:

@@ -17,7 +17,7 @@ from .pages import release_pages, zeros
 from .stateful import check_feed, chunk_for
 
 HIDDEN = np.float32(-1e30)
-GROUP = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
+GROUP, CACHE = "DYNAMIC_QUANTIZATION_GROUP_SIZE", "KV_CACHE_PRECISION"
 GROWTH = 48  # slots. Attention reads the spare ones too, and growing copies the cache
 
 
@@ -26,6 +26,8 @@ class OpenCacheModel:
 
     With a `least_width` above 1, short passes are padded to it and run on a second, faster copy of the model that
     takes no other width. That doubles the weights' memory, so it suits a small draft.
+
+    A `KV_CACHE_PRECISION` of bf16 in `properties` stores the cache, and computes attention, in that type.
     """
 
     def __init__(
@@ -46,15 +48,18 @@ class OpenCacheModel:
         )
         properties = {"INFERENCE_PRECISION_HINT": "f32", **(properties or {})}  # else each pass converts the arrays
         self.group = properties.get(GROUP)  # None is OpenVINO's own choice
+        self._type = ov.Type.bf16 if properties.pop(CACHE, None) in ("bf16", ov.Type.bf16) else ov.Type.f32
+        self.cache_type = str(self._type.get_type_name())
+        bits = np.uint16 if self.cache_type == "bf16" else np.float32  # numpy has no bf16, but it only copies them
         try:
-            opened = open_up(core().read_model(folder / "openvino_model.xml"), config, taps)
+            opened = open_up(core().read_model(folder / "openvino_model.xml"), config, taps, self._type)
             graphs = [opened.model, *([with_fixed_width(opened, least_width)] if least_width > 1 else [])]
             self._requests = [core().compile_model(graph, "CPU", properties).create_infer_request() for graph in graphs]
         except RuntimeError as error:
             raise CannotOpen(f"OpenVINO refused it ({one_line(error)})") from error
         self._share = opened.share
-        self._keys = [np.zeros((1, opened.groups, opened.width, 0), np.float32)] * opened.layers
-        self._values = [np.zeros((1, opened.groups, 0, opened.width), np.float32)] * opened.layers
+        self._keys = [np.zeros((1, opened.groups, opened.width, 0), bits)] * opened.layers
+        self._values = [np.zeros((1, opened.groups, 0, opened.width), bits)] * opened.layers
         self._hidden = np.zeros((0, opened.hidden * len(taps)), np.float32)
         self.tokens: list[int] = []
         self._nodes: list[int] = []  # open branches. Node i is in the slot len(tokens) + i
@@ -86,7 +91,7 @@ class OpenCacheModel:
         self.rewind(0)
         self._reserve(length)
         for array in (*self._keys, *self._values):
-            array.fill(0.01)  # memory that was never written is quicker to read than real memory
+            array.view(np.uint8).fill(60)  # memory that was never written is quicker to read than real memory
         self.tokens = [0] * length
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> Array:
@@ -159,8 +164,8 @@ class OpenCacheModel:
                 self._keys[layer] = keys = _resized(self._keys[layer], 3, live, capacity)
                 self._values[layer] = values = _resized(self._values[layer], 2, live, capacity)
                 for request in self._requests:
-                    request.set_input_tensor(5 + 2 * layer, ov.Tensor(keys, shared_memory=True))
-                    request.set_input_tensor(6 + 2 * layer, ov.Tensor(values, shared_memory=True))
+                    request.set_input_tensor(5 + 2 * layer, ov.Tensor(keys, ov.Shape(keys.shape), self._type))
+                    request.set_input_tensor(6 + 2 * layer, ov.Tensor(values, ov.Shape(values.shape), self._type))
             self._hidden = _resized(hidden, 0, live, capacity)
         except BaseException:
             self.rewind(0)
@@ -189,6 +194,7 @@ class OpenCacheModel:
         began = perf_counter()
         logits, fresh, *taps = request.infer(share_outputs=True).to_tuple()
         self.inference_s += perf_counter() - began
+        fresh = fresh.view(self._keys[0].dtype)
         for layer, (keys, values) in enumerate(zip(self._keys, self._values, strict=True)):
             keys[0, :, :, first : first + n] = fresh[2 * layer, :, :n].swapaxes(1, 2)
             values[0, :, first : first + n] = fresh[2 * layer + 1, :, :n]
@@ -198,7 +204,7 @@ class OpenCacheModel:
 
 
 def _resized(array: Array, axis: int, live: int, size: int) -> Array:
-    resized = zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]))
+    resized = zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]), array.dtype)
     part = (slice(None),) * axis + (slice(live),)
     resized[part] = array[part]
     return resized

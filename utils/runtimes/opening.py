@@ -78,8 +78,12 @@ def _fix_reshapes(model: ov.Model) -> None:
                 node.input(1).replace_source_output(op.constant(_ints(*sizes)).output(0))
 
 
-def open_up(model: ov.Model, config: dict[str, Any], taps: Sequence[int] = ()) -> Opened:
-    """`taps` are layers, counted from 0, whose outputs are wanted too."""
+def _as(kind: ov.Type, value: Any) -> Any:
+    return value if value.get_element_type() == kind else op.convert(value, kind)
+
+
+def open_up(model: ov.Model, config: dict[str, Any], taps: Sequence[int] = (), kind: ov.Type = ov.Type.f32) -> Opened:
+    """`taps` are layers, counted from 0, whose outputs are wanted too. `kind` is the cache's type, and attention's."""
     heads, hidden = (
         config.get(a) or config[b] for a, b in (("num_attention_heads", "n_head"), ("hidden_size", "n_embd"))
     )
@@ -102,20 +106,18 @@ def open_up(model: ov.Model, config: dict[str, Any], taps: Sequence[int] = ()) -
         op.parameter([-1], np.int32),
         op.parameter([2], np.int32),
     )
-    buffers, fresh = [], []
+    buffers, fresh, bias = [], [], _as(kind, mask)
     for node in attentions:
         (k, shape), (v, _) = _appended(node.input_value(1)), _appended(node.input_value(2))
         groups, width = shape[1].get_length(), shape[3].get_length()
-        keys, values = (
-            op.parameter([1, groups, width, -1], np.float32),
-            op.parameter([1, groups, -1, width], np.float32),
-        )
+        keys, values = op.parameter([1, groups, width, -1], kind), op.parameter([1, groups, -1, width], kind)
         scale = node.input_value(4) if node.get_input_size() > 4 else np.float32(width**-0.5)
         q = op.reshape(op.multiply(node.input_value(0), scale), _ints(1, groups, -1, width), False)
+        q, k, v = (_as(kind, value) for value in (q, k, v))
         scores = op.concat([op.matmul(q, keys, False, False), op.matmul(q, k, False, True)], 3)
-        old, new = op.variadic_split(op.softmax(op.add(scores, mask), 3), np.int64(3), sizes).outputs()
+        old, new = op.variadic_split(op.softmax(op.add(scores, bias), 3), np.int64(3), sizes).outputs()
         mixed = op.add(op.matmul(old, values, False, False), op.matmul(new, v, False, False))
-        node.output(0).replace(op.reshape(mixed, _ints(1, heads, -1, width), False).output(0))
+        node.output(0).replace(op.reshape(_as(ov.Type.f32, mixed), _ints(1, heads, -1, width), False).output(0))
         buffers += [keys, values]
         fresh += [k, v]
 

@@ -9,25 +9,26 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..decoding.model import Array
 
 LARGE_BYTES = 4 << 20  # below this, reusing the heap's pages is quicker than taking fresh ones
 
 
-def zeros(shape: tuple[int, ...]) -> Array:
-    """32-bit zeros. A large array gets pages of its own, which the system takes back as soon as it is dropped.
+def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+    """A large array gets pages of its own, which the system takes back as soon as it is dropped.
 
     On the heap, the hole that an outgrown array leaves is too small for the next, and a long text leaves a gigabyte.
     """
-    size = 4 * math.prod(shape)
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     if size < LARGE_BYTES:
-        return np.zeros(shape, np.float32)
+        return np.zeros(shape, dtype)
     pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     if sys.platform == "linux":
         with suppress(OSError):  # a kernel may be built without huge pages
             pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, np.float32).reshape(shape)
+    return np.frombuffer(pages, dtype).reshape(shape)
 
 
 def release_pages(file: Path) -> None:
