@@ -149,11 +149,14 @@ def main(argv: list[str] | None = None) -> None:
     add("--out", default="results.json", help="an unfinished one is resumed")
     add("--show", action="store_true", help="run nothing, and print the tables of --out")
     add("--figure", type=Path, help="also draw the decode speeds by workload, as a PNG file")
+    add("--draw", nargs="+", default=[], metavar="METHOD", help="the figure's methods; default: all")
     args = parser.parse_args(argv)
     try:
         show(report := Report.load(args.out) if args.show else compare(args))
         if args.figure:
-            figures.workloads(report).savefig(args.figure, dpi=100)
+            if unknown := [method for method in args.draw if method not in report.methods]:
+                raise DraftlabError(f"This run has no {unknown[0]!r} to draw. Choose from {', '.join(report.methods)}.")
+            figures.workloads(report, args.draw).savefig(args.figure, dpi=100)
     except DraftlabError as error:
         raise SystemExit(f"error: {error}") from None
 

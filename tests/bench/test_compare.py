@@ -38,5 +38,12 @@ def test_bad_flags_name_the_cause(flags, words):
 
 
 def test_a_stored_run_is_redrawn(tmp_path):
-    main(["--show", "--out", str(ROOT / "results" / "skylake-short.json"), "--figure", str(tmp_path / "speed.png")])
-    assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+    def drawn(*methods):
+        figure = tmp_path / "speed.png"
+        main(["--show", "--out", str(ROOT / "results" / "zen5-short.json"), "--figure", str(figure), *methods])
+        return figure.read_bytes()
+
+    assert drawn().startswith(b"\x89PNG")
+    assert drawn("--draw", "plain", "auto") != drawn()
+    with pytest.raises(SystemExit, match="no 'k99' to draw"):
+        drawn("--draw", "k99")

@@ -19,6 +19,7 @@ from support.shell import ROOT
 
 pytestmark = pytest.mark.surroundings
 QUIET = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
+KERNEL = "window.jupyterapp.shell.currentWidget.sessionContext.session.kernel"
 CELLS = [
     "from IPython.display import display\n"
     "from utils import device_widget, interleave, pair_widget\n"
@@ -114,7 +115,9 @@ def test_run_all_as_a_reader_does(lab, tmp_path):
         page.locator(".jp-Notebook .jp-InputPrompt").first.click()
         command("notebook:run-cell")
         choose("your own")
-        page.get_by_label("Target", exact=True).press_sequentially("a/b")
+        page.get_by_label("Target", exact=True).press_sequentially("a/b", delay=300)
+        # A widget holds a key back until the kernel has handled the one before, and a run could overtake it.
+        page.evaluate(f"async () => {{ await {KERNEL}.requestExecute({{code: 'pass', silent: true}}).done }}")
         command("notebook:run-all-cells")
         expect(output(1)).to_have_text(re.compile(r"^DraftlabError: Your own pair needs[^\n]*$"))
         expect(page.get_by_label("Target", exact=True)).to_have_value("a/b")
