@@ -119,3 +119,13 @@ def test_a_list_of_tokens_is_timed_from_start_to_finish(monkeypatch, capsys):
 )
 def test_a_finding_rests_on_the_interval(speeds, words):
     assert words in finding({"plain": [at(1)] * 3, "b": [at(speed) for speed in speeds]})
+
+
+@pytest.mark.parametrize(
+    ("predicted", "words"),
+    [(1.5, "1.50x is below"), (1.549, "1.55x is inside"), (2.4, "agrees with the clock"), (2.6, "too hopeful")],
+)
+def test_a_finding_says_whether_it_bears_out_a_prediction(predicted, words):
+    results = {"plain": [at(1)] * 3, "b": [at(2), at(2.2), at(1.8)], "c": [at(1), at(2), at(3)]}
+    _, judged, _ = finding(results, expected={"b": predicted}).splitlines()
+    assert words in judged

@@ -159,3 +159,22 @@ def test_tidying_drops_bars_and_widgets_and_keeps_results():
     notebook = new_notebook(cells=[new_code_cell(outputs=outputs)])
     tidy(notebook)
     assert [output.text for output in notebook.cells[0].outputs] == ["Note\n", "1.5x"]
+
+
+def test_a_resumed_run_skips_only_what_this_code_ran_on_this_cpu(tmp_path, monkeypatch):
+    def ran():
+        (tmp_path / "visits").write_text("")
+        execute.main(["--resume"])
+        return (tmp_path / "visits").read_text()
+
+    monkeypatch.setattr(execute, "NOTEBOOKS", tmp_path)
+    monkeypatch.setenv("DRAFTLAB_QUICK", "1")  # restored afterwards
+    visit = "print('{}', end='', file=open('visits', 'a'), flush=True)".format
+    write(tmp_path / "01_a.ipynb", visit("a"))
+    write(tmp_path / "02_b.ipynb", visit("b"), "assert False")
+    assert ran() == "ab"
+    write(tmp_path / "02_b.ipynb", visit("b"))
+    assert (ran(), ran()) == ("b", "")
+    for name in ("machine", "engine_digest"):
+        monkeypatch.setattr(execute, name, lambda: "another")
+        assert ran() == "ab"

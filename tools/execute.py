@@ -17,7 +17,7 @@ from nbformat import NotebookNode
 from utils import machine
 
 from .sizes import overrides
-from .tidy import NOTEBOOKS, problems, tidy
+from .tidy import NOTEBOOKS, code_digest, engine_digest, problems, tidy
 
 
 def run(notebook: NotebookNode, folder: Path, *, small: bool, timeout: int | None = None) -> None:
@@ -52,9 +52,21 @@ def _watch_memory(peak: list[int], done: threading.Event) -> None:
                 peak[0], last = max(peak[0], sum(getattr(size, "pss", size.rss) for size in sizes)), resident
 
 
+def _circumstances(quick: bool) -> dict[str, Any]:
+    return {"pair": os.environ["DRAFTLAB_PAIR"], "quick": quick, "cpu": machine(), "engine": engine_digest()}
+
+
+def _is_current(path: Path, out: Path | None, quick: bool) -> bool:
+    """Whether `out` holds a run of the notebook's present code, made as this one would be."""
+    if out is None or not out.exists():
+        return False
+    wanted = _circumstances(quick) | {"code": code_digest(nbformat.read(path, 4))}
+    return bool(wanted.items() <= nbformat.read(out, 4).metadata.get("draftlab", {}).items())
+
+
 def execute(path: Path, out: Path | None, quick: bool = False) -> list[str]:
     """`out` is written only if every cell ran. Returns what went wrong, or still stands in the way of a commit."""
-    notebook = nbformat.read(path, 4)
+    notebook, circumstances = nbformat.read(path, 4), _circumstances(quick)
     peak, done, began = [0], threading.Event(), time.monotonic()
     threading.Thread(target=_watch_memory, args=(peak, done), daemon=True).start()
     try:
@@ -66,8 +78,7 @@ def execute(path: Path, out: Path | None, quick: bool = False) -> list[str]:
         done.set()
     minutes, memory_gb = round((time.monotonic() - began) / 60, 1), round(peak[0] / 1e9, 1)
     tidy(notebook)
-    notebook.metadata["draftlab"] |= {"pair": os.environ["DRAFTLAB_PAIR"], "quick": quick, "cpu": machine()}
-    notebook.metadata["draftlab"] |= {"minutes": minutes, "memory_gb": memory_gb}
+    notebook.metadata["draftlab"] |= circumstances | {"minutes": minutes, "memory_gb": memory_gb}
     print(f"{path.name}: {minutes} minutes, {memory_gb} GB", flush=True)
     if out is None:
         return []
@@ -89,6 +100,7 @@ def main(words: list[str] | None = None) -> int:
     parser.add_argument("notebooks", nargs="*", type=_find, help="numbers, names or paths; default: all")
     parser.add_argument("--quick", action="store_true", help="on tiny, at the small sizes; saves only with --to")
     parser.add_argument("--to", type=Path, help="write the executed copies to this folder, and not in place")
+    parser.add_argument("--resume", action="store_true", help="skip those that this code has run on this CPU")
     args = parser.parse_args(words)
     os.environ.setdefault("DRAFTLAB_PAIR", "tiny" if args.quick else "smollm2")  # not the last choice in a dropdown
     os.environ.setdefault("DRAFTLAB_DEVICE", "CPU")
@@ -96,6 +108,9 @@ def main(words: list[str] | None = None) -> int:
     found = []
     for path in args.notebooks or sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")):
         out = args.to / path.name if args.to else None if args.quick else path
+        if args.resume and _is_current(path, out, args.quick):
+            print(f"{path.name}: already run", flush=True)
+            continue
         found += [f"{path.name}: {problem}" for problem in execute(path, out, args.quick)]
     print(*found, sep="\n")
     return bool(found)

@@ -32,13 +32,19 @@ def code_digest(notebook: NotebookNode) -> str:
     return hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]
 
 
+def engine_digest() -> str:
+    """Of `utils`, which the outputs came from too."""
+    files = sorted(path for path in (ROOT / "utils").rglob("*") if path.suffix in (".py", ".json"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+
+
 def tidy(notebook: NotebookNode) -> None:
-    """Drop progress bars and live widgets, but not their stills. Join streamed text, and fold solutions' code."""
+    """Drop progress bars and live widgets, but not their stills. Join streamed text, and fold code by its tags."""
     for cell in notebook.cells:
         cell.metadata.pop("execution", None)
         if cell.cell_type != "code":
             continue
-        if "solution" in tags(cell):
+        if {"solution", "folded"} & set(tags(cell)):
             cell.metadata.update(cellView="form", jupyter={"source_hidden": True})  # for Colab, and JupyterLab
         kept: list[NotebookNode] = []
         for output in cell.outputs:

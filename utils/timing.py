@@ -1,6 +1,6 @@
 """Fair timing on a noisy machine: take turns, repeat, and compare neighbours."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,13 +28,18 @@ def geometric_mean(values: Iterable[float]) -> float:
     return float(np.exp(logs.mean())) if len(logs) else float("nan")
 
 
+def _turns(names: Collection[Any], jobs: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
+    """Each name with each job, behind a progress bar. From one job to the next, the names' order is reversed."""
+    turns = [(name, job) for i, job in enumerate(jobs) for name in list(names)[:: -1 if i % 2 else 1]]
+    yield from bar("Timing", len(turns), iterable=turns, unit="run", leave=False)
+
+
 @stoppable(TIMING_KEPT)
 def interleave(runs: Mapping[Any, Callable[[], "Result"]], repeats: int = 3) -> dict[Any, list["Result"]]:
     """Call every run once, then every run again in the opposite order, and so on. Warm the models up first."""
     check_count("repeats", repeats)
     results: dict[Any, list[Result]] = {name: [] for name in runs}
-    turns = [name for repeat in range(repeats) for name in list(runs)[:: -1 if repeat % 2 else 1]]
-    for name in bar("Timing", len(turns), iterable=turns, unit="run", leave=False):
+    for name, _ in _turns(runs, range(repeats)):
         results[name].append(runs[name]())
     return results
 
@@ -47,8 +52,7 @@ def time_prompts(ways: Mapping[Any, Callable[[str], Any]], prompts: Sequence[str
     for way in ways.values():
         way("Say hello.")
     results: dict[Any, list[Any]] = {name: [] for name in ways}
-    turns = [(name, prompt) for i, prompt in enumerate(prompts) for name in list(ways)[:: -1 if i % 2 else 1]]
-    for name, prompt in bar("Timing", len(turns), iterable=turns, unit="run", leave=False):
+    for name, prompt in _turns(ways, prompts):
         began, answer = perf_counter(), ways[name](prompt)
         results[name].append(_Whole(answer, perf_counter() - began) if isinstance(answer, list) else answer)
     return results
@@ -62,8 +66,13 @@ def student_limits(mean: float, variance: float, size: int) -> tuple[float, floa
     return float(low), float(high)
 
 
-def finding(results: Mapping[Any, list["Result"]], baseline: Any = "plain") -> str:
-    """A sentence for each way in the results of `time_prompts`. It claims a win only if the interval shows one."""
+def finding(
+    results: Mapping[Any, list["Result"]], baseline: Any = "plain", expected: Mapping[Any, float] | None = None
+) -> str:
+    """A sentence for each way in the results of `time_prompts`. It claims a win only if the interval shows one.
+
+    `expected` has predicted speed-ups by name. Each gets a second sentence, on whether the interval holds it.
+    """
     speeds, lines = _speeds(results, baseline), []
     for name in (name for name in speeds if name != baseline):
         logs = np.log(speeds[name] / speeds[baseline])
@@ -75,6 +84,11 @@ def finding(results: Mapping[Any, list["Result"]], baseline: Any = "plain") -> s
         outcome = "was faster than" if low > 1 else "was slower than" if high < 1 else "cannot be told from"
         spread = f"95% interval {low:.2f} to {high:.2f}, from {len(logs)} prompts"
         lines.append(f"Here {name} {outcome} {baseline}: {figure} ({spread}).")
+        if expected and name in expected:
+            predicted, low, high = (round(x, 2) for x in (expected[name], low, high))  # as the reader sees them
+            place = "below" if predicted < low else "above" if predicted > high else "inside"
+            meaning = {"below": "was too cautious", "above": "was too hopeful", "inside": "agrees with the clock"}
+            lines.append(f"The predicted {predicted:.2f}x is {place} that interval, so it {meaning[place]}.")
     return "\n".join(lines)
 
 

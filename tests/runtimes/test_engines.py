@@ -6,7 +6,7 @@ import pytest
 from utils import DraftlabError
 from utils.decoding import Costs, logits_after
 from utils.models import prepare
-from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings, compare_text
+from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Result, Settings, StatefulModel, compare_text
 
 EVERY_WAY = [("genai", m) for m in ("plain", "static", "dynamic", "lookup")]
 EVERY_WAY += [("numpy", m) for m in ("plain", "static", "dynamic", "lookup", "auto")]
@@ -128,6 +128,18 @@ def test_a_difference_is_located_and_never_called_identical(tiny, plain):
     assert (wrong.position, wrong.identical, wrong.explained) == (4, False, False)
     assert f"{wrong.gap:.3f}" in str(wrong) and f"{wrong.shortfall:.3f}" in str(wrong)
     assert not compare_text(plain, replace(plain, token_ids=plain.token_ids[:4]), tiny).explained
+
+
+def test_under_a_schema_a_difference_is_judged_among_the_allowed_tokens(tiny):
+    engine, schema = NumpyEngine(tiny), {"type": "integer"}
+    prompt = engine.codec.encode("Tell me a story.")
+    logits = logits_after(StatefulModel(tiny.target, "CPU", FULL_PRECISION), prompt)[0]
+    allowed = np.flatnonzero(engine.codec.grammar(schema)(()))
+    best, second = allowed[np.argsort(-logits[allowed])[:2]].tolist()
+    a, b = (Result(text="", token_ids=[token], prompt_ids=prompt, times=[1]) for token in (best, second))
+    found = compare_text(a, b, tiny, schema=schema)
+    assert found.gap == found.shortfall == pytest.approx(logits[best] - logits[second], abs=0.01)
+    assert compare_text(a, b, tiny).shortfall > found.shortfall + 1  # the model would rather have written a word
 
 
 def test_a_tie_is_only_as_wide_as_the_rounding_that_is_measured(miniatures):

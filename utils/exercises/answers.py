@@ -147,8 +147,8 @@ EXERCISES = {
         [([0.5, 2.0],), ([0.5, 0.5],), ([2.0, 0.5],), ([0.25, 2.0, 3.0],)],
         lambda ratios: min(1, *np.cumprod(ratios[::-1])),
         {
-            "Cap the weight at 1 after every guess, and not only at the end.": lambda ratios: min(1, np.prod(ratios)),
-            "That is the token-by-token rule. Cap the running weight.": lambda r: np.prod(np.minimum(r, 1)),
+            "Cap the product at 1 after every guess, and not only at the end.": lambda ratios: min(1, np.prod(ratios)),
+            "That is the token-by-token rule. Cap the running product.": lambda r: np.prod(np.minimum(r, 1)),
         },
     ),
     "acceptance_rate": Exercise(
@@ -221,6 +221,24 @@ EXERCISES = {
         [(3, 0.01, 0.06), (1, 0.02, 0.1)],
         lambda k, step, checking: 1 + k * step / checking,
         {"The draft takes a step for every guess.": lambda k, step, checking: 1 + step / checking},
+    ),
+    "next_k": Exercise(
+        '"One method, three sets of names"',
+        [(5, 5), (5, 2), (1, 0)],
+        lambda k, accepted: k + 2 if accepted == k else max(k - 1, 1),
+        {
+            "K must never fall to 0, or the rule could not recover.": lambda k, a: k + 2 if a == k else k - 1,
+            "A perfect round adds two.": lambda k, a: k + 1 if a == k else max(k - 1, 1),
+        },
+    ),
+    "slowest_useful_draft": Exercise(
+        '"A pair that cannot pay"',
+        [(0.5, 1), (0.5, 4), (0.9, 3)],
+        lambda alpha, k: (_gained(alpha, k) - 1) / k,
+        {
+            "One of the round's tokens pays for the target's pass.": lambda alpha, k: _gained(alpha, k) / k,
+            "The draft takes a step for every guess.": lambda alpha, k: _gained(alpha, k) - 1,
+        },
     ),
     "tree_positions": Exercise(
         '"The mask and the positions"',

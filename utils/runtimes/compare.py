@@ -1,4 +1,4 @@
-"""Is the speculative text the plain text? If not, where do they part, and how close was the call?"""
+"""Is the speculative text the plain text? If not, where do they first differ, and how close was the call?"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..decoding.constraint import Constraint
 from ..decoding.model import Array, Model, shared_prefix
 from ..errors import DraftlabError
 from ..models import LocalPair
 from .calibration import calibrate
+from .codec import Codec
 from .profile import Profile
 from .result import Result
 from .stateful import FULL_PRECISION, StatefulModel
@@ -33,7 +35,7 @@ class Comparison:
 
     @property
     def explained(self) -> bool:
-        """Identical, or parted where both choices were close enough to the top for rounding to decide."""
+        """Identical, or first different where both choices were close enough to the top for rounding to decide."""
         limit = max(SPREADS * self.rounding, NEAR_TIE)
         return self.identical or (self.shortfall is not None and self.shortfall < limit)
 
@@ -75,9 +77,11 @@ def compare_text(
     *,
     engine: str | None = None,
     profile: Profile | None = None,
+    schema: Mapping[str, Any] | None = None,
 ) -> Comparison:
     """`device`, `properties` and `profile` are those of the engines that made the two results. For results that
-    were rebuilt from a file, `engine` says whether that was "numpy" or "genai".
+    were rebuilt from a file, `engine` says whether that was "numpy" or "genai". With the `schema` that both answers
+    followed, only the tokens that it allowed count as rivals.
 
     Only if the tokens differ is the target loaded: in full precision for the gap, then as the engines had it, to see
     how far that moves the logits. No fixed limit would do, as it runs from nothing to tenths with the model and CPU.
@@ -99,6 +103,9 @@ def compare_text(
         loading = (profile or calibrate(models, device, properties=properties)).target_loading
         rounded = _last_logits(loading.load(models.target, device, properties or {}), text, WIDTH)
         rounding = max(rounding, _rounding(exact, rounded))
-    second, first = np.sort(exact[-1])[-2:]
-    shortfall = first - exact[-1, [a[position], b[position]]].min()
+    logits = exact[-1]
+    if schema is not None:
+        logits = Constraint(Codec(models).grammar(schema), len(plain.prompt_ids)).masked(logits, text)
+    second, first = np.sort(logits)[-2:]
+    shortfall = first - logits[[a[position], b[position]]].min()
     return Comparison(len(a), position, float(first - second), float(shortfall), rounding)

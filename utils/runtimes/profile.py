@@ -52,7 +52,7 @@ class Profile:
     @property
     def format_reason(self) -> str:
         if self.target_format == "integer":
-            return "you chose it. It is a quantisation, and changes the model slightly"
+            return "it is a quantisation, and changes the model slightly"
         if self.integer_gain is not None:
             found = f"the integer target's passes are {self.integer_gain:.2f}x as fast here"
         else:

@@ -2,7 +2,7 @@
 
 from . import figures
 from .race import playground
-from .solutions import solution
+from .solutions import folded, solution
 from .widgets import device_widget, explore, pair_widget
 
-__all__ = ["device_widget", "explore", "figures", "pair_widget", "playground", "solution"]
+__all__ = ["device_widget", "explore", "figures", "folded", "pair_widget", "playground", "solution"]

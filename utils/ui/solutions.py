@@ -1,9 +1,9 @@
-"""An exercise's answer, run with the rest of the notebook and shown only when asked for."""
+"""Output, such as an exercise's answer, that is made with the rest of the notebook and shown only when asked for."""
 
 import io
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from itertools import groupby
 from typing import Any
 
@@ -32,18 +32,18 @@ def _html(data: dict[str, Any]) -> str:
     return f'<pre style="margin:0.5em 0;white-space:pre-wrap">{as_text(data.get("text/plain", "").rstrip())}</pre>'
 
 
-def _fold(outputs: list[dict[str, Any]]) -> HTML:
+def _fold(outputs: list[dict[str, Any]], summary: str) -> HTML:
     parts: list[str] = []
     for printed, group in groupby(outputs, lambda output: "printed" in (output["metadata"] or {})):
         bundles = [output["data"] for output in group if PROGRESS not in (output["metadata"] or {})]
         if printed:
             bundles = [{"text/plain": "".join(bundle["text/plain"] for bundle in bundles)}]
         parts += map(_html, bundles)
-    return HTML(f'<details><summary style="cursor:pointer">Show the answer</summary>{"".join(parts)}</details>')
+    return HTML(f'<details><summary style="cursor:pointer">{as_text(summary)}</summary>{"".join(parts)}</details>')
 
 
 @contextmanager
-def solution() -> Iterator[None]:
+def folded(summary: str) -> Iterator[None]:
     """Fold away what the block prints and displays. Errors and notices still show; sliders become stills."""
     shell = get_ipython()
     if shell is None:
@@ -55,4 +55,8 @@ def solution() -> Iterator[None]:
             outputs = shell.display_pub.outputs
             yield
     finally:
-        display(_fold(outputs))
+        display(_fold(outputs, summary))
+
+
+def solution() -> AbstractContextManager[None]:
+    return folded("Show the answer")

@@ -79,9 +79,10 @@ def target_answers(
         drop_signal_stack()
         config = genai.GenerationConfig(max_new_tokens=max_new_tokens)
         config.stop_token_ids = codec.stop_tokens
-        with bar("Answering", len(todo), unit="prompt") as progress:
+        finished = len(prompts) - len(todo)
+        with bar("Answering", len(prompts), initial=finished, unit="prompt") as progress:
             while todo:
-                size = batch if pipe and progress.n else 1  # one prompt first, to fill the prefix cache
+                size = batch if pipe and progress.n > finished else 1  # one prompt first, to fill the prefix cache
                 group, todo = todo[:size], todo[size:]
                 if pipe:
                     written = _answer_together(pipe, [codec.tensor(prompt) for prompt in group], config, progress.n)

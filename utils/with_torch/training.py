@@ -84,7 +84,8 @@ def train(
         os.replace(checkpoint.with_suffix(".partial"), checkpoint)
 
     try:
-        for step in bar(checkpoint.stem, steps, iterable=range(len(losses), steps), initial=len(losses), unit="step"):
+        label = f"Training ({checkpoint.stem})"
+        for step in bar(label, steps, iterable=range(len(losses), steps), initial=len(losses), unit="step"):
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate * min((step + 1) / max(steps / 15, 1), 1 - 0.9 * step / steps)
             loss = loss_of(model, [examples[i] for i in order[step * batch : (step + 1) * batch]])

@@ -76,7 +76,12 @@ def one_pass() -> Figure:
     """Why one pass checks several guesses: none can see ahead, and all share one reading of the weights."""
     figure, (mask, reads) = canvas(2, height=3.4, width=9.5, width_ratios=(1, 1.15))
     words, following = ["The", "cat", "sat", "on", "the"], ["sat", "on", "the", "mat"]
-    _mask(mask, words, [words[1], *(f"guess: {word}" for word in words[2:])], [range(i + 2) for i in range(4)])
+    _mask(
+        mask,
+        ["The\n(cached)", *words[1:]],
+        [words[1], *(f"guess: {word}" for word in words[2:])],
+        [range(i + 2) for i in range(4)],
+    )
     _beside(mask, [f"→ {word}" for word in following])
     mask.set_title("The causal mask: no token sees ahead,\nso each predicts as if it were the last", fontsize=11)
 
@@ -113,7 +118,8 @@ def eagle_head() -> Figure:
     figure, ax = canvas(height=2.9, width=9.5)
     boxes = [(0, 0.6, "three hidden\nstates", "target"), (1.5, 0.6, "fc: fuse\nthem", "draft")]
     boxes += [(0, -0.6, "the next\ntoken", "target"), (1.5, -0.6, "embedding\n(frozen)", "plain")]
-    boxes += [(3, 0, "attention", "draft"), (4.5, 0, "MLP", "draft"), (6, 0, "output layer\n(frozen)", "plain")]
+    boxes += [(3, 0, "attention: adds\nto the state", "draft"), (4.5, 0, "MLP: adds\nto the state", "draft")]
+    boxes += [(6, 0, "output layer\n(frozen)", "plain")]
     for x, y, label, colour in [*boxes, (7.5, 0, "a guess", "accepted")]:
         _box(ax, x, y, label, COLOURS[colour], width=1.15)
     arrow = {"arrowstyle": "->", "color": "#555555"}

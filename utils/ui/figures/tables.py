@@ -99,7 +99,11 @@ def bars(table: pd.DataFrame | pd.Series, ylabel: str = "", title: str = "", lev
 
 
 def panels(
-    tables: Mapping[str, pd.DataFrame], xlabel: str = "", ylabel: str = "", level: float | None = None
+    tables: Mapping[str, pd.DataFrame],
+    xlabel: str = "",
+    ylabel: str = "",
+    level: float | None = None,
+    same_scale: bool = False,
 ) -> Figure:
     """Tables with the same columns, side by side: as lines if their index is numbers, and otherwise as bars."""
     figure, _ = canvas(len(tables), height=3.7, width=9.5)
@@ -108,5 +112,9 @@ def panels(
         _finish(ax, table, xlabel, title, level)
         _from_zero(ax, table)
         ax.set_ylabel(literal(ylabel))
+    if same_scale:
+        top = max(ax.get_ylim()[1] for ax in figure.axes)
+        for ax in figure.axes:
+            ax.set_ylim(top=top)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure

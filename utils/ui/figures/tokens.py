@@ -18,7 +18,7 @@ _PANEL = (
 )
 # GitHub strips styles, and keeps these.
 _TAGS = {"accepted": "mark", "rejected": "s", "corrected": "b", "bonus": "b", "plain": "span"}
-_SOURCES = {"forced": "forced", "suffix": "copied", "draft": "drafted", "target": "chosen by the target"}
+_SOURCES = {"forced": "forced", "suffix": "copied", "draft": "drafted", "target": "from the target's pass"}
 
 
 def as_text(text: str) -> str:
@@ -27,7 +27,7 @@ def as_text(text: str) -> str:
 
 
 def _marked(text: str, colour: str, tag: str, mark: str) -> str:
-    body = as_text(text.replace("\n", "↵"))
+    body = as_text(text.replace("\n", "↵") if text.strip(" ") else "␣" * len(text))
     style = f"background:{tint(colour)};border-bottom:2px solid {colour};margin-right:2px"
     return f'<span style="{style}"><{tag} style="color:inherit;background:none">{body}</{tag}><sup>{mark}</sup></span>'
 

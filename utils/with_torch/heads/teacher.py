@@ -1,5 +1,6 @@
 """The target as a head's teacher: its own answers, and its hidden states along them."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -78,8 +79,8 @@ class Teacher:
     def _answer_in_torch(self, prompts: Sequence[str], max_new_tokens: int, path: Path) -> None:
         answers = (storage.load_cached(path, "answers") or {}).get("answers", {})
         todo, stops = [prompt for prompt in prompts if prompt not in answers], sorted(self.codec.stop_tokens)
-        starts = range(0, len(todo), AT_ONCE)
-        for start in bar("Answering", len(starts), iterable=starts, unit="batch"):
+        starts, finished = range(0, len(todo), AT_ONCE), math.ceil((len(prompts) - len(todo)) / AT_ONCE)
+        for start in bar("Answering", finished + len(starts), iterable=starts, initial=finished, unit="batch"):
             group = todo[start : start + AT_ONCE]
             texts = [torch.tensor(self.codec.encode(prompt), device=self.model.device) for prompt in group]
             ids = pad_sequence(texts, batch_first=True, padding_value=-1, padding_side="left")
