@@ -7,6 +7,7 @@ from utils import DraftlabError
 from utils.decoding import Costs, logits_after
 from utils.models import prepare
 from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Result, Settings, StatefulModel, compare_text
+from utils.runtimes.compare import Comparison
 
 EVERY_WAY = [("genai", m) for m in ("plain", "static", "dynamic", "lookup")]
 EVERY_WAY += [("numpy", m) for m in ("plain", "static", "dynamic", "lookup", "auto")]
@@ -173,3 +174,9 @@ def test_the_rounding_is_that_of_the_engine_that_wrote_the_text(miniatures):
         return compare_text(result, other, models, properties=properties, **options).rounding
 
     assert rounding(ours) == rounding(theirs, engine="numpy") < rounding(theirs) / 10
+
+
+def test_a_comparison_states_the_gap_that_it_judged_and_the_limit():
+    third_choice = Comparison(48, 35, gap=0.43, shortfall=0.665, rounding=0.3)
+    assert "0.665 below the top: a near tie" in str(third_choice) and "up to 1.500" in str(third_choice)
+    assert "0.430 apart: more than rounding explains" in str(Comparison(48, 35, 0.43, 0.43, rounding=0.01))

@@ -77,7 +77,7 @@ def judge(report: Speeds) -> tuple[str, list[str]]:
     match _pays(logs):
         case True:
             close = [method for method in guessing[1:] if is_close(method, best)]
-            ties = [f"These runs cannot tell it from {', '.join(close)}."] if close else []
+            ties = [f"End to end, these runs cannot tell it from {', '.join(close)}."] if close else []
             return best, [f"Use the method {best}: {compare(best, plain[0])}.", *ties]
         case False:
             return safe, [f"Use no draft: the best speculation, {best}, ran at {compare(best, plain[0])}."]

@@ -170,7 +170,7 @@ EXERCISES = {
         '"The cost-aware rule"',
         [(10, 0.1, 0.12), (25, 0.1, 0.12)],
         lambda rate, t1, t2: rate * (t2 - t1),
-        {"The extra time is worth more when the rate R is high.": lambda rate, t1, t2: (t2 - t1) / t1},
+        {"The extra time is worth more when the rate is high.": lambda rate, t1, t2: (t2 - t1) / t1},
     ),
     "output_when_dropping": Exercise(
         '"The acceptance rule" in notebook 05',
@@ -256,10 +256,10 @@ EXERCISES = {
         '"Train it on its own output"',
         [(3,), (2,)],
         lambda n: np.hstack([np.tri(n), np.eye(n)]),
-        {"A second guess must not see those of other chains.": lambda n: np.hstack([np.tri(n)] * 2)},
+        {"A second guess must not see those of other rounds.": lambda n: np.hstack([np.tri(n)] * 2)},
     ),
     "highest_alpha": Exercise(
-        '"Build the head"',
+        '"The training data"',
         [([5, 5, 5, 9], [5, 7]), ([1, 2], [1, 2, 3])],
         lambda answer, known: np.isin(answer, known).mean(),
         {"A token counts each time that it occurs.": lambda answer, known: np.isin(np.unique(answer), known).mean()},

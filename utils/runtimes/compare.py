@@ -36,8 +36,11 @@ class Comparison:
     @property
     def explained(self) -> bool:
         """Identical, or first different where both choices were close enough to the top for rounding to decide."""
-        limit = max(SPREADS * self.rounding, NEAR_TIE)
-        return self.identical or (self.shortfall is not None and self.shortfall < limit)
+        return self.identical or (self.shortfall is not None and self.shortfall < self._limit)
+
+    @property
+    def _limit(self) -> float:
+        return max(SPREADS * self.rounding, NEAR_TIE)
 
     def __str__(self) -> str:
         if self.identical:
@@ -46,10 +49,12 @@ class Comparison:
             return f"Different lengths: one text ends after {self.position} tokens."
         assert self.shortfall is not None
         verdict = "a near tie, which rounding can decide" if self.explained else "more than rounding explains"
-        third = f", and one choice is {self.shortfall:.3f} below the top" if self.shortfall > self.gap else ""
+        gap = f"The top two logits are {self.gap:.3f} apart"
+        if self.shortfall > self.gap:
+            gap = f"The less likely choice's logit is {self.shortfall:.3f} below the top"
         return (
-            f"First difference at token {self.position}. The top two logits are {self.gap:.3f} apart{third}: "
-            f"{verdict}. Here rounding moves a gap by about {self.rounding:.3f}."
+            f"First difference at token {self.position}. {gap}: {verdict}. "
+            f"Here rounding can move a gap by up to {self._limit:.3f}."
         )
 
 

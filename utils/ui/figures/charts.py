@@ -5,7 +5,6 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
@@ -82,8 +81,8 @@ def distributions(labels: Sequence[str], bars: Mapping[str, ArrayLike], title: s
 def break_even_map(alphas: Array, ks: Sequence[int], speedup: Array, measured_alpha: float) -> Figure:
     """`speedup` has a row for each K and a column for each alpha."""
     figure, ax = canvas(height=3.7)
-    mesh = ax.pcolormesh(alphas, ks, speedup, cmap="PuOr", norm=TwoSlopeNorm(1, 0, 3), shading="nearest")
-    figure.colorbar(mesh, label="predicted speed-up (x)", ticks=[0, 0.5, 1, 2, 3], extend="max")
+    mesh = ax.pcolormesh(alphas, ks, speedup, cmap="PuOr", vmin=0, vmax=2, shading="nearest")
+    figure.colorbar(mesh, label="predicted speed-up (x)", ticks=[0, 0.5, 1, 1.5, 2], extend="max")
     if speedup.min() < 1 < speedup.max():
         ax.contour(alphas, ks, speedup, [1], colors="black")
     ax.plot([], [], color="black", label="break-even: gains lie to its right")

@@ -116,7 +116,7 @@ def cache_reads() -> Figure:
 def eagle_head() -> Figure:
     """From the target's states and the newest token to a guess."""
     figure, ax = canvas(height=2.9, width=9.5)
-    boxes = [(0, 0.6, "three hidden\nstates", "target"), (1.5, 0.6, "fc: fuse\nthem", "draft")]
+    boxes = [(0, 0.6, "three hidden\nstates", "target"), (1.5, 0.6, "fuse them\ninto one", "draft")]
     boxes += [(0, -0.6, "the next\ntoken", "target"), (1.5, -0.6, "embedding\n(frozen)", "plain")]
     boxes += [(3, 0, "attention: adds\nto the state", "draft"), (4.5, 0, "MLP: adds\nto the state", "draft")]
     boxes += [(6, 0, "output layer\n(frozen)", "plain")]
@@ -133,7 +133,7 @@ def eagle_head() -> Figure:
     return figure
 
 
-def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = ()) -> Figure:
+def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = (), with_mask: bool = True) -> Figure:
     """A tree of guesses, beside its attention mask and positions.
 
     A parent is an earlier guess's index, or -1 for the settled text. `kept` holds the accepted guesses' indices.
@@ -149,7 +149,8 @@ def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = 
     depth = {i: len(path) - 1 for i, path in paths.items()}
     names = [literal(label) for label in labels]
 
-    figure, (ax, mask) = canvas(2, height=max(2.8, 1.4 + 0.3 * count), width=9.5)
+    figure, _ = canvas(1 + with_mask, height=max(2.8, 1.4 + 0.3 * (count if with_mask else len(leaves))), width=9.5)
+    ax, mask = figure.axes[0], figure.axes[-1]
     _box(ax, 0, 0, "text", COLOURS["target"])
     for i, parent in enumerate(parents):
         x, is_kept = 1.3 * depth[i], i in kept
@@ -160,6 +161,8 @@ def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = 
     margin = max(0.5, (5 - len(leaves)) / 2)
     ax.set(title="The guesses", xlim=(0, 1.3 * max(depth.values()) + 1), ylim=(len(leaves) - 1 + margin, -margin))
     ax.axis("off")
+    if not with_mask:
+        return figure
     _mask(mask, ["text", *names], names, [[node + 1 for node in paths[i]] for i in range(count)])
     _beside(mask, [f"position +{depth[i]}" for i in range(count)])
     mask.tick_params(axis="x", labelrotation=45 if count < 10 else 90)
