@@ -129,3 +129,10 @@ def test_a_finding_says_whether_it_bears_out_a_prediction(predicted, words):
     results = {"plain": [at(1)] * 3, "b": [at(2), at(2.2), at(1.8)], "c": [at(1), at(2), at(3)]}
     _, judged, _ = finding(results, expected={"b": predicted}).splitlines()
     assert words in judged
+
+
+def test_a_wide_interval_confirms_no_prediction_and_one_shown_from_1_claims_no_win():
+    wide = finding({"plain": [at(1)] * 3, "b": [at(1), at(2), at(3)]}, expected={"b": 2})
+    assert "too wide to test it" in wide and "agrees" not in wide
+    barely = finding({"plain": [at(1)] * 2, "b": [at(1.003), at(1.0031)]})
+    assert "cannot be told" in barely and "1.00 to 1.00" in barely

@@ -14,6 +14,8 @@ from .stopping import TIMING_KEPT, stoppable
 if TYPE_CHECKING:
     from .runtimes import Result
 
+TOO_WIDE = 1.8  # an interval whose ends are further apart than this factor would hold almost any prediction
+
 
 class _Whole(NamedTuple):
     """An answer that came as a list of tokens, and so was timed only from start to finish."""
@@ -80,16 +82,23 @@ def finding(
         if len(logs) < 2:
             lines.append(f"{name} ran at {figure} the speed of {baseline}, but one run cannot tell which is faster.")
             continue
-        low, high = student_limits(logs.mean(), logs.var(ddof=1), len(logs))
+        limits = student_limits(logs.mean(), logs.var(ddof=1), len(logs))
+        low, high = (round(limit, 2) for limit in limits)  # judged as the reader sees them
         outcome = "was faster than" if low > 1 else "was slower than" if high < 1 else "cannot be told from"
         spread = f"95% interval {low:.2f} to {high:.2f}, from {len(logs)} prompts"
         lines.append(f"Here {name} {outcome} {baseline}: {figure} ({spread}).")
         if expected and name in expected:
-            predicted, low, high = (round(x, 2) for x in (expected[name], low, high))  # as the reader sees them
-            place = "below" if predicted < low else "above" if predicted > high else "inside"
-            meaning = {"below": "was too cautious", "above": "was too hopeful", "inside": "agrees with the clock"}
-            lines.append(f"The predicted {predicted:.2f}x is {place} that interval, so it {meaning[place]}.")
+            lines.append(_against_prediction(round(expected[name], 2), low, high))
     return "\n".join(lines)
+
+
+def _against_prediction(predicted: float, low: float, high: float) -> str:
+    place = "below" if predicted < low else "above" if predicted > high else "inside"
+    opening = f"The predicted {predicted:.2f}x is {place} that interval"
+    if place == "inside" and high > TOO_WIDE * low:
+        return f"{opening}, but the interval is too wide to test it."
+    meaning = {"below": "was too cautious", "above": "was too hopeful", "inside": "agrees with the clock"}
+    return f"{opening}, so it {meaning[place]}."
 
 
 def _speeds(results: Mapping[Any, list["Result"]], baseline: Any) -> dict[Any, np.ndarray]:

@@ -253,7 +253,7 @@ EXERCISES = {
         {"After a rejection, the residual takes the place of p_target.": _overlap},
     ),
     "second_guess_mask": Exercise(
-        '"Train it on its own output"',
+        '"Practise both guesses"',
         [(3,), (2,)],
         lambda n: np.hstack([np.tri(n), np.eye(n)]),
         {"A second guess must not see those of other rounds.": lambda n: np.hstack([np.tri(n)] * 2)},

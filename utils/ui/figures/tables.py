@@ -59,7 +59,8 @@ def _draw_bars(ax: Any, table: pd.DataFrame) -> None:
         x = np.arange(len(table)) - 0.4 + (i + 0.5) * width
         style = {"color": COLOURS.get(name, colour), "hatch": hatch, "edgecolor": "white"}
         drawn = ax.bar(x, column.astype(float), width, label=literal(row_label(name)), **style)
-        labels = ax.bar_label(drawn, fmt=lambda y: f"{y:,.0f}" if abs(y) >= 100 else f"{y:.3g}", fontsize=8, padding=2)
+        size = 8 if table.size * len(ax.figure.axes) <= 20 else 6.5  # so that neighbours do not touch
+        labels = ax.bar_label(drawn, fmt=lambda y: f"{y:,.0f}" if abs(y) >= 100 else f"{y:.3g}", size=size, padding=2)
         for label in labels:
             label.set_bbox({"fc": "white", "ec": "none", "pad": 0.3})
     ax.set_xticks(range(len(table)), [literal(row_label(row)) for row in table.index])
