@@ -232,7 +232,7 @@ EXERCISES = {
         },
     ),
     "slowest_useful_draft": Exercise(
-        '"A pair that cannot pay"',
+        '"Does this pair pay?"',
         [(0.5, 1), (0.5, 4), (0.9, 3)],
         lambda alpha, k: (_gained(alpha, k) - 1) / k,
         {
