@@ -51,7 +51,7 @@ class Comparison:
         verdict = "a near tie, which rounding can decide" if self.explained else "more than rounding explains"
         gap = f"The top two logits are {self.gap:.3f} apart"
         if self.shortfall > self.gap:
-            gap = f"The less likely choice's logit is {self.shortfall:.3f} below the top"
+            gap += f", and the less likely choice is {self.shortfall:.3f} below the top"
         return (
             f"First difference at token {self.position}. {gap}: {verdict}. "
             f"Here rounding can move a gap by up to {self._limit:.3f}."
