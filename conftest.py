@@ -10,7 +10,7 @@ os.environ.setdefault("DRAFTLAB_DEVICE", "CPU")
 os.environ.setdefault("DRAFTLAB_QUICK", "1")
 
 from tools.sizes import overrides  # noqa: E402  (utils reads those variables when it is imported)
-from utils.runtimes.paging import genai_speculates, no_paging  # noqa: E402
+from utils.runtimes.settings import genai_speculates, no_paging
 
 WITH_TORCH, WITH_PAGING = ("12", "13", "15"), ("15", "16")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from utils import choices
+from utils import storage
 from utils.models import fetch, store
 
 VERSION_1 = Path(__file__).parent / "support" / "version-1"
@@ -20,8 +20,8 @@ def no_overrides(empty_home, monkeypatch):
 
 
 def test_version_1_choices_open(empty_home):
-    shutil.copy(VERSION_1 / "choices.json", empty_home)
-    assert (choices.preferred("pair"), choices.preferred("device")) == ("gpt2", "GPU.1")
+    shutil.copy(VERSION_1 / "storage.json", empty_home)
+    assert (storage.preferred("pair"), storage.preferred("device")) == ("gpt2", "GPU.1")
 
 
 def test_a_version_1_model_is_found_without_the_hub(empty_home):
@@ -35,14 +35,14 @@ def test_a_version_1_model_is_found_without_the_hub(empty_home):
 @pytest.mark.parametrize("content", [[], {"choices": 3}, {"choices": ["gpt2"]}, {"choices": {"pair": 3}}])
 def test_choices_of_the_wrong_shape_give_the_default_and_are_rebuilt(empty_home, content):
     stamp = {"format": "draftlab-choices", "format_version": 1}
-    (empty_home / "choices.json").write_text(json.dumps(content and stamp | content))
-    assert choices.preferred("pair") == "smollm2"
-    choices.remember("pair", "tiny")
-    assert choices.preferred("pair") == "tiny"
+    (empty_home / "storage.json").write_text(json.dumps(content and stamp | content))
+    assert storage.preferred("pair") == "smollm2"
+    storage.remember("pair", "tiny")
+    assert storage.preferred("pair") == "tiny"
 
 
 def test_a_choice_that_cannot_be_saved_stops_nothing(empty_home):
     empty_home.rmdir()
     empty_home.write_text("a file")
-    choices.remember("pair", "tiny")
-    assert (choices.preferred("pair"), empty_home.read_text()) == ("smollm2", "a file")
+    storage.remember("pair", "tiny")
+    assert (storage.preferred("pair"), empty_home.read_text()) == ("smollm2", "a file")

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from utils import DraftlabError, cpu, devices, finding, interleave, speedups, time_prompts, verdict
+from utils import DraftlabError, devices, finding, interleave, speedups, time_prompts, verdict
 from utils.runtimes import Result
 
 
@@ -84,11 +84,11 @@ def test_verdicts_on_one_repeat_and_on_joined_tables():
 )
 def test_the_machine_is_named(monkeypatch, brand, numbers, flags, line):
     info = dict(zip(("vendor_id_raw", "family", "model", "stepping"), numbers, strict=True))
-    monkeypatch.setattr(cpu, "_info", lambda: info | {"brand_raw": brand, "flags": flags.split()})
-    monkeypatch.setattr(cpu.psutil, "cpu_count", lambda logical=True: 2)
-    monkeypatch.setattr(cpu.platform, "machine", lambda: "aarch64" if "asimd" in flags else "x86_64")
-    monkeypatch.setattr(cpu.platform, "system", lambda: "Linux")
-    assert cpu.machine() == line
+    monkeypatch.setattr(devices, "_info", lambda: info | {"brand_raw": brand, "flags": flags.split()})
+    monkeypatch.setattr(devices.psutil, "cpu_count", lambda logical=True: 2)
+    monkeypatch.setattr(devices.platform, "machine", lambda: "aarch64" if "asimd" in flags else "x86_64")
+    monkeypatch.setattr(devices.platform, "system", lambda: "Linux")
+    assert devices.machine() == line
     assert devices.has_vnni() == (", VNNI" in line)
 
 

@@ -12,7 +12,7 @@ from utils.bench.quality import WINDOW, measure_quality, reference_model
 from utils.decoding.model import Array, Model
 from utils.models import prepare
 from utils.runtimes import Codec
-from utils.runtimes.loading import load_model
+from utils.runtimes.caches.loading import load_model
 
 
 class GgufModel:

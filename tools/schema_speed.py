@@ -15,7 +15,7 @@ from utils.bench.runner import WARM_UP
 from utils.decoding import ForcedDrafter
 from utils.models import prepare
 from utils.runtimes import Codec
-from utils.runtimes.schema import breach
+from utils.runtimes.text.grammar import breach
 
 from .compare_llama import BOTH
 from .peers import LlamaServer

@@ -14,7 +14,7 @@ from utils.decoding import ForcedDrafter, ModelDrafter, Sampling, Static, Suffix
 from utils.decoding.toys import ToyModel
 from utils.models import prepare
 from utils.runtimes import Codec
-from utils.runtimes.schema import breach
+from utils.runtimes.text.grammar import breach
 
 
 def hasty_model(codec: Codec, seed: int) -> ToyModel:

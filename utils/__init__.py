@@ -4,14 +4,12 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .aliases import alias
-
 if TYPE_CHECKING:
-    from .choices import QUICK
     from .course.folders import model_folders
     from .course.measure import time_methods, time_passes
-    from .cpu import machine
+    from .devices import machine
     from .errors import DraftlabError
+    from .storage import QUICK
     from .timing import finding, interleave, speedups, time_prompts, verdict
     from .ui import device_widget, pair_widget
     from .versions import check_versions
@@ -37,13 +35,13 @@ __all__ = [
 ]
 
 _MODULES = {
-    "QUICK": "choices",
+    "QUICK": "storage",
     "DraftlabError": "errors",
     "check_versions": "versions",
     "device_widget": "ui",
     "finding": "timing",
     "interleave": "timing",
-    "machine": "cpu",
+    "machine": "devices",
     "model_folders": "course.folders",
     "pair_widget": "ui",
     "speedups": "timing",
@@ -52,9 +50,6 @@ _MODULES = {
     "time_prompts": "timing",
     "verdict": "timing",
 }
-
-for _name, _real in {"figures": "ui.figures", "playground": "ui.race", "widgets": "ui.widgets"}.items():
-    alias(f"{__name__}.{_name}", f"{__name__}.{_real}")
 
 
 def __getattr__(name: str) -> Any:

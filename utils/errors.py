@@ -1,7 +1,8 @@
-"""The one exception that readers see, and the range checks that raise it."""
+"""The one exception that readers see, and the checks of arguments that raise it."""
 
 import math
 from numbers import Integral, Real
+from types import UnionType
 
 
 class DraftlabError(ValueError):
@@ -10,6 +11,11 @@ class DraftlabError(ValueError):
     def _render_traceback_(self) -> list[str]:
         """What IPython shows in place of a traceback. `%debug` still has the frames."""
         return [f"DraftlabError: {self}"]
+
+
+def check_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise DraftlabError(f"{name} must be {wanted}; got {value!r:.60}.")
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

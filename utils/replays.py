@@ -17,7 +17,7 @@ from .decoding.model import shared_prefix
 from .decoding.theory import Recording
 from .decoding.toys import ToyModel
 from .errors import DraftlabError
-from .runtimes.profile import Profile
+from .runtimes.profile.profile import Profile
 
 ANSWERS = Path(__file__).with_name("replays.json")
 STAMP = {"format": "draftlab-replays", "format_version": 1}

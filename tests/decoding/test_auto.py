@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from utils.decoding import Auto, Costs, Drafter, Guess, ModelDrafter, Static, SuffixDrafter, Trace, decode
+from utils.decoding.candidates import Width
 from utils.decoding.toys import ToyModel
-from utils.decoding.width import Width
 
 STEEP = Costs([1 + 0.3 * n for n in range(17)], [0.15 + 0.03 * n for n in range(17)])
 SIZE = 2100

@@ -23,7 +23,7 @@ from utils.decoding import (
     Trace,
     decode,
 )
-from utils.decoding.noise import Noise
+from utils.decoding.sampling import Noise
 from utils.decoding.toys import ToyModel
 
 PROMPT = [0, 1, 1, 0, 2, 1]

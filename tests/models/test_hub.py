@@ -10,7 +10,7 @@ import pytest
 from support.shell import ROOT, cli, run, start
 
 from utils.models import PAIRS
-from utils.models.resources import memory_limit
+from utils.models.checks import memory_limit
 
 PUBLISHED = ("phi3-fastdraft", "dolly", "qwen3")
 

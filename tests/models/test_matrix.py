@@ -7,7 +7,7 @@ import pytest
 from support import matrix
 
 from utils import DraftlabError
-from utils.models import LocalPair, Pair, architectures, converter, prepare, support
+from utils.models import LocalPair, Pair, checks, converter, prepare
 from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings, StatefulModel
 
 METHODS = {NumpyEngine: ("plain", "static", "lookup", "auto"), GenAIEngine: ("plain", "static", "lookup")}
@@ -76,7 +76,7 @@ def test_recurrent_state_is_refused(kind, names):
     ],
 )
 def test_recurrent_state_is_told_from_the_config(config, recurrent):
-    assert support.is_recurrent(config) == recurrent
+    assert checks.is_recurrent(config) == recurrent
 
 
 @pytest.mark.weekly
@@ -96,5 +96,5 @@ task = "text-generation-with-past"
 print(json.dumps({kind: accepts(known[task].func) for kind, known in tasks.items() if task in known}))
 """
     accepted = json.loads(subprocess.check_output([converter.python(), "-c", script]).splitlines()[-1])
-    assert {kind for kind in accepted if accepted[kind]} == architectures.CONVERTIBLE
-    assert {kind for kind in accepted if not accepted[kind]} == architectures.NEEDS_OTHER_TRANSFORMERS
+    assert {kind for kind in accepted if accepted[kind]} == checks.CONVERTIBLE
+    assert {kind for kind in accepted if not accepted[kind]} == checks.NEEDS_OTHER_TRANSFORMERS

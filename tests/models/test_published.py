@@ -9,7 +9,7 @@ import pytest
 from support.stand_ins import OLD_TOKENIZERS
 
 from utils import DraftlabError
-from utils.models import PAIRS, prepare, vocab
+from utils.models import PAIRS, checks, prepare
 from utils.runtimes import FULL_PRECISION, Codec, GenAIEngine, NumpyEngine, Settings
 
 
@@ -38,7 +38,7 @@ def test_the_old_tokenizers_are_as_awkward_as_the_real_ones(name):
 )
 def test_a_marker_is_found_without_get_vocab(tmp_path, name, ids, bare):
     folder = without_tokenizer_json(OLD_TOKENIZERS / name, tmp_path) if bare else OLD_TOKENIZERS / name
-    assert {marker: vocab.token_id(folder, marker) for marker in ids} == ids
+    assert {marker: checks.token_id(folder, marker) for marker in ids} == ids
 
 
 def test_old_vocabularies_are_compared_without_tokenizer_json(published, tmp_path):
@@ -52,7 +52,7 @@ def test_old_vocabularies_are_compared_without_tokenizer_json(published, tmp_pat
 def test_a_tokenizer_json_of_the_wrong_shape_gives_way_to_the_converted_tokenizer(tmp_path, capsys, content):
     folder = without_tokenizer_json(OLD_TOKENIZERS / "dolly", tmp_path)
     (folder / "tokenizer.json").write_text(json.dumps(content))
-    assert vocab.token_id(folder, "### End") == 270
+    assert checks.token_id(folder, "### End") == 270
     assert "tokenizer.json" in capsys.readouterr().err
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from utils import DraftlabError
-from utils.models import PAIRS, Pair, converter, fetch, find_pair, hub, prepare, resources, sources, store
+from utils.models import PAIRS, Pair, checks, converter, fetch, find_pair, hub, prepare, sources, store
 
 
 def fill(out):
@@ -86,7 +86,7 @@ def test_too_little_room_is_said_before_the_download(empty_home, monkeypatch, sh
     monkeypatch.setattr(hub, "list_repo", lambda repo, trust: hub.Listing(repo, {"openvino_model.xml": 10**9}))
     monkeypatch.setattr(hub.Listing, "download_file", lambda self, name: empty_home / name)
     monkeypatch.setattr(hub.Listing, "download", lambda *args: pytest.fail("it began to download"))
-    monkeypatch.setattr(resources, "memory_limit", lambda: 1e9 if short_of == "memory" else 1e12)
+    monkeypatch.setattr(checks, "memory_limit", lambda: 1e9 if short_of == "memory" else 1e12)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1e9 if short_of == "disk" else 1e12))
     with pytest.raises(DraftlabError, match=rf"dolly needs about .* GB of {short_of}.* 1\.0 GB"):
         prepare("dolly")

@@ -14,7 +14,7 @@ from utils import DraftlabError
 from utils.decoding import Static, SuffixDrafter
 from utils.models import prepare
 from utils.runtimes import FULL_PRECISION, Codec, GenAIEngine, NumpyEngine, Settings
-from utils.runtimes.methods import METHODS
+from utils.runtimes.settings import METHODS
 
 SHORT = Settings(max_new_tokens=12)
 

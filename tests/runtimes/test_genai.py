@@ -17,11 +17,11 @@ from utils.runtimes import (
     NumpyEngine,
     Settings,
     base,
-    calibration,
-    paging,
-    pipeline,
     run_pipeline,
+    settings,
 )
+from utils.runtimes.genai import _Relay
+from utils.runtimes.profile import calibration
 
 SHORT = Settings(max_new_tokens=8)
 HELLO = [{"role": "user", "content": "the quick brown fox, the lazy dog; " * 4}]
@@ -30,7 +30,7 @@ HELLO = [{"role": "user", "content": "the quick brown fox, the lazy dog; " * 4}]
 @pytest.fixture
 def loads(monkeypatch):
     """The options of each pipeline that is loaded."""
-    paging.genai_speculates()  # the question is put to a pipeline, once
+    settings.genai_speculates()  # the question is put to a pipeline, once
     seen, real = [], genai.LLMPipeline
     monkeypatch.setattr(genai, "LLMPipeline", lambda *args, **options: seen.append(options) or real(*args, **options))
     return seen
@@ -105,9 +105,9 @@ def test_an_interrupt_while_the_prompt_is_read_says_what_it_waits_for(mini_pair,
 
     models, told, said = prepare(mini_pair), threading.Event(), []
     real = genai.LLMPipeline(models.target, "CPU")
-    monkeypatch.setattr(pipeline, "PATIENCE_S", 0.01)
-    monkeypatch.setattr(pipeline, "say", lambda message: (said.append(message), told.set()))
-    monkeypatch.setattr(pipeline._Relay, "arrivals", interrupt)
+    monkeypatch.setattr(genai, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(genai, "say", lambda message: (said.append(message), told.set()))
+    monkeypatch.setattr(_Relay, "arrivals", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run_pipeline(SlowReader(), Codec(models), "fox", genai.GenerationConfig(max_new_tokens=8))
     assert said == ["Waiting for GenAI, which cannot stop while it reads a prompt. Only ending Python is quicker."]
@@ -117,7 +117,7 @@ def test_an_interrupt_while_the_prompt_is_read_says_what_it_waits_for(mini_pair,
 def test_what_an_npu_cannot_do_is_refused_before_loading(mini_pair, loads, monkeypatch, devices):
     for module in (base, calibration):
         monkeypatch.setattr(module, "resolve_device", lambda name: name)
-    monkeypatch.setattr(paging, "refusal", lambda: "")
+    monkeypatch.setattr(settings, "refusal", lambda: "")
     models, static = prepare(mini_pair), replace(SHORT, method="static")
     engine = GenAIEngine(models, *devices)
     engine.codec.context = 4096

@@ -10,7 +10,7 @@ from support.toys import total_variation
 from utils.decoding.toys import ToyModel
 from utils.models import prepare
 from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings
-from utils.runtimes.prompt import Raw
+from utils.runtimes.text.prompt import Raw
 
 SYSTEM = {"role": "system", "content": "A brown fox, a lazy dog, and a forest: what is there to add?"}
 FOX = {"role": "user", "content": "fox"}

@@ -11,7 +11,7 @@ from utils import storage
 from utils.decoding import Static, decode
 from utils.decoding.drafters import ModelDrafter
 from utils.decoding.toys import ToyModel
-from utils.models import converter, store, vocab
+from utils.models import checks, converter, store
 
 SCRIPT = Path(__file__).with_name("make_matrix.py")
 QUICK = ("llama", "phi3-window", "phi3-longrope", "qwen3", "recurrent")
@@ -33,7 +33,7 @@ def export(name):
 
 def answers(folder):
     """By case ("short", "crossing", "long"): `prompt`, `prompt_ids`, `max_new_tokens` and Transformers' `tokens`."""
-    ids = {token: index for index, token in vocab.from_tokenizer_json(folder / "tokenizer.json").items()}
+    ids = {token: index for index, token in checks.from_tokenizer_json(folder / "tokenizer.json").items()}
     cases = json.loads((folder / "greedy.json").read_text())
     return {
         name: case | {"prompt_ids": [ids[letter] for letter in case["prompt"].replace(" ", "Ġ")]}

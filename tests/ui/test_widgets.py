@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from utils import DraftlabError, choices, device_widget, devices, pair_widget
+from utils import DraftlabError, device_widget, devices, pair_widget, storage
 from utils.models import prepare
 from utils.runtimes import NumpyEngine
 from utils.ui import playground, race
@@ -16,7 +16,7 @@ def four_devices(monkeypatch, empty_home):
     monkeypatch.delenv("DRAFTLAB_DEVICE")
     monkeypatch.delenv("DRAFTLAB_PAIR")
     monkeypatch.setattr(PairWidget, "_chosen", None)
-    monkeypatch.setattr(choices, "_picked", set())
+    monkeypatch.setattr(storage, "_picked", set())
 
 
 def test_full_names_a_cpu_default_and_exclusion(four_devices):

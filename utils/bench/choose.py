@@ -4,7 +4,7 @@ from ..errors import DraftlabError
 from ..models import LocalPair
 from ..progress import say
 from ..runtimes import calibrate
-from ..runtimes.profile import WORTH_IT
+from ..runtimes.profile.profile import WORTH_IT
 
 
 def integer_gain(models: LocalPair, device: str) -> float:

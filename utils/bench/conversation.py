@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from ..errors import DraftlabError
-from ..runtimes.prompt import as_messages, check_prompt
-from ..runtimes.schema import checked_schema
-from ..runtimes.settings import check_type
+from ..errors import DraftlabError, check_type
+from ..runtimes.text.grammar import checked_schema
+from ..runtimes.text.prompt import as_messages, check_prompt
 
 OWN = "own"  # the workload of a prompt that names none
 Messages = list[dict[str, str]]

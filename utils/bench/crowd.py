@@ -8,10 +8,10 @@ from ..decoding.loop import check_room
 from ..errors import DraftlabError, one_line
 from ..models.store import context_length
 from ..runtimes import GenAIEngine, Result, Settings, scheduler_config
-from ..runtimes.codec import as_tensor
-from ..runtimes.collect import collect
+from ..runtimes.caches.stateful import properties_for
 from ..runtimes.genai import _config
-from ..runtimes.stateful import properties_for
+from ..runtimes.result import collect
+from ..runtimes.text.codec import as_tensor
 from .conversation import Messages
 
 

@@ -13,7 +13,7 @@ from ..decoding.lookahead import Lookahead
 from ..errors import DraftlabError, one_line
 from ..progress import say
 from ..runtimes import NumpyEngine, Settings
-from ..runtimes.paging import genai_speculates, no_paging
+from ..runtimes.settings import genai_speculates, no_paging
 from .digest import digest
 
 NAMED = {

@@ -8,7 +8,7 @@ import psutil
 
 from ..decoding.theory import priced_speedup
 from ..models import LocalPair
-from ..models.resources import memory_limit
+from ..models.checks import memory_limit
 from ..models.store import weight_bytes
 from ..progress import say
 from ..runtimes import GenAIEngine, NumpyEngine, Settings, calibrate

@@ -68,7 +68,7 @@ def _check_files(args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..bench import benchmark, benchmark_servers, long_prompts, read_prompts, structured_prompts
-    from ..choices import preferred
+    from ..storage import preferred
 
     _check_files(args)
     ours = long_prompts() if args.long else structured_prompts() if args.structured else None

@@ -18,7 +18,7 @@ add_arguments = session.add_arguments
 
 
 def _lines() -> Iterator[str]:
-    from ..runtimes.prompt import MAX_PROMPT_CHARS
+    from ..runtimes.text.prompt import MAX_PROMPT_CHARS
 
     while sys.stdin:
         if sys.stdin.isatty():

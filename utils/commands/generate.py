@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _read_prompt() -> str:
     """Standard input as it was written, line endings included. An endless one is not read to its end."""
-    from ..runtimes.prompt import MAX_PROMPT_CHARS
+    from ..runtimes.text.prompt import MAX_PROMPT_CHARS
 
     most = 4 * (MAX_PROMPT_CHARS + 1)  # a character, or a byte order mark, is at most four bytes
     data = sys.stdin.buffer.read(most + 1) if sys.stdin else b""
@@ -31,7 +31,7 @@ def _read_prompt() -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..runtimes.prompt import as_messages
+    from ..runtimes.text.prompt import as_messages
 
     *own, text = args.words
     if len(own) > 2 or (len(own) == 1 and "/" not in own[0] and not os.path.exists(own[0])):

@@ -16,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..bench import resolve_precision
-    from ..choices import preferred
     from ..devices import resolve_device
     from ..models import prepare
     from ..runtimes import calibrate
+    from ..storage import preferred
 
     device, fastest = resolve_device(args.device or preferred("device")), args.precision == "fastest"
     models = prepare(args.pair or preferred("pair"), precision="ordinary" if fastest else args.precision)

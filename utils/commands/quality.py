@@ -15,12 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..bench.quality import measure_quality, reference_model
-    from ..choices import preferred
     from ..devices import resolve_device
     from ..models import prepare
     from ..runtimes import Codec
-    from ..runtimes.loading import load_model
-    from ..runtimes.stateful import converted_as
+    from ..runtimes.caches.loading import load_model
+    from ..runtimes.caches.stateful import converted_as
+    from ..storage import preferred
 
     check_count("--tokens", args.tokens)
     device = resolve_device(args.device or preferred("device"))

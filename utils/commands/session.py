@@ -55,7 +55,7 @@ def opening(args: argparse.Namespace) -> list[dict[str, str]]:
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    from ..runtimes.schema import checked_schema
+    from ..runtimes.text.grammar import checked_schema
 
     try:
         with expand(path).open("rb") as file:
@@ -84,7 +84,7 @@ def _usual_method(args: argparse.Namespace, pair: "Pair", on_npu: bool) -> str:
 def _settings(args: argparse.Namespace, pair: "Pair", on_npu: bool) -> "Settings":
     """A flag that the method would ignore is refused."""
     from ..runtimes import Settings
-    from ..runtimes.methods import METHODS
+    from ..runtimes.settings import METHODS
 
     given = {name: getattr(args, name) for name in SETTINGS if getattr(args, name) is not None}
     if args.schema:
@@ -109,14 +109,14 @@ def _settings(args: argparse.Namespace, pair: "Pair", on_npu: bool) -> "Settings
 
 def start(args: argparse.Namespace, own: Sequence[str] = ()) -> tuple["Engine", "Settings"]:
     """Everything that can be refused without the models is refused before they are fetched."""
-    from ..choices import preferred
     from ..devices import resolve_device
     from ..models import find_pair, prepare
     from ..models.pairs import own_pair
     from ..progress import say
     from ..runtimes import GenAIEngine, NumpyEngine, npu
-    from ..runtimes.paging import no_paging
-    from ..runtimes.stateful import check_not_npu
+    from ..runtimes.caches.stateful import check_not_npu
+    from ..runtimes.settings import no_paging
+    from ..storage import preferred
 
     if own and args.pair:
         raise DraftlabError("Give either --pair or TARGET DRAFT, not both.")

@@ -6,8 +6,8 @@ from pathlib import Path
 from .. import storage
 from ..errors import DraftlabError
 from ..models import Pair, prepare
+from ..models.checks import token_id
 from ..models.store import MANIFEST, read_config
-from ..models.vocab import token_id
 
 SETTINGS = "generation_config.json"
 

@@ -13,7 +13,7 @@ from typing import Any
 import openvino_genai as genai
 
 from ..progress import say
-from ..runtimes.paging import genai_speculates, no_paging
+from ..runtimes.settings import genai_speculates, no_paging
 from ..stopping import ANSWER_KEPT, drop_signal_stack, stoppable
 from .stand_in import Draft, SpeculativePipeline
 

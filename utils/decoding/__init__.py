@@ -1,15 +1,12 @@
 """Speculative decoding in numpy. Toy models and real ones go through the same loop, `decode`."""
 
 from .auto import Auto
-from .costs import Costs
 from .drafters import Drafter, ForcedDrafter, ModelDrafter, SuffixDrafter
 from .generation import Generation
 from .lookahead import Heuristic, Lookahead, Static, Threshold
 from .loop import decode, speculate
-from .model import logits_after
-from .proposal import Guess, Proposal
+from .model import Costs, Guess, Proposal, Round, Token, Trace, logits_after
 from .sampling import Sampling
-from .trace import Round, Token, Trace
 from .verify import verify_block, verify_tokens, verify_tree
 
 __all__ = [

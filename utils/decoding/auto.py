@@ -11,14 +11,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from .candidates import Candidates, Node, as_proposal
-from .costs import Costs
+from .candidates import CLASSES, Candidates, Node, Odds, Width, as_proposal
 from .drafters import Drafter
 from .lookahead import MAX_GUESSES, Lookahead
-from .model import Array
-from .odds import CLASSES, Odds
-from .proposal import FORCED, Guess, Proposal
-from .width import Width
+from .model import FORCED, Array, Costs, Guess, Proposal
 
 AUDIT_ROWS = 8  # positions at which a draft is scored in hindsight, on the prompt and in each probe
 PROBE_SHARE = 0.01  # of the time spent without the draft, the share that probes may take

@@ -7,9 +7,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from ..errors import DraftlabError, check_count
-from .costs import Costs
-from .model import Array, Model, check_logits, logits_after, shared_prefix, takes_trees
-from .proposal import FORCED, Guess
+from .model import FORCED, Array, Costs, Guess, Model, check_logits, logits_after, shared_prefix, takes_trees
 from .sampling import GREEDY, Dice, Sampling, softmax
 
 __all__ = ["Drafter", "ForcedDrafter", "Guess", "ModelDrafter", "SuffixDrafter"]

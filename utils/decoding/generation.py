@@ -1,21 +1,56 @@
-"""The state of one text as it is written, and the steps that a round is made of."""
+"""The state of one text as it is written, the steps that a round is made of, and their record."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from time import perf_counter
 
 import numpy as np
 
 from ..errors import DraftlabError, check_count
-from .constraint import Constraint, Grammar
 from .drafters import Drafter, adopt
 from .lookahead import Lookahead, Static
-from .model import Array, Model, check_logits, lineage, logits_after, shared_prefix, takes_trees
-from .noise import Noise
-from .proposal import Proposal
-from .recorder import Recorder
-from .sampling import GREEDY, Dice, Sampling, SeededDice
-from .trace import Round, Trace
+from .model import (
+    Array,
+    Model,
+    Proposal,
+    Round,
+    Token,
+    Trace,
+    check_logits,
+    lineage,
+    logits_after,
+    shared_prefix,
+    takes_trees,
+)
+from .sampling import GREEDY, Constraint, Dice, Grammar, Noise, Sampling, SeededDice
 from .verify import Verifier, verify_equal, verify_tokens, verify_tree
+
+
+class Recorder:
+    """The clocks of the round under way, and the labels of its tokens."""
+
+    def __init__(self) -> None:
+        self.begin()
+
+    def begin(self) -> None:
+        self._began, self._seconds, self.width = perf_counter(), {"draft": 0.0, "target": 0.0}, 0
+
+    @contextmanager
+    def timing(self, whose: str) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        self._seconds[whose] += perf_counter() - began
+
+    def close(self, position: int, proposal: Proposal, path: Sequence[int], new: Sequence[int]) -> Round:
+        """`new` is what joined the text. The guesses are listed with the accepted ones first."""
+        order = [*path, *(node for node in range(len(proposal)) if node not in path)]
+        judged = [Token(proposal[i].token, "accepted" if i in path else "rejected", proposal[i].source) for i in order]
+        kind = "corrected" if proposal.children(path[-1] if path else -1) else "bonus" if path else "plain"
+        settled = [*judged[: len(path)], Token(new[-1], kind, "target")][: len(new)]
+        parents = None if proposal.is_chain else [[-1, *order].index(proposal.parents[i]) - 1 for i in order]
+        seconds = self._seconds["draft"], self._seconds["target"], perf_counter() - self._began
+        return Round(position, judged, settled, *seconds, parents, self.width)
 
 
 def check_room(prompt_tokens: int, max_new_tokens: int, context: int, whose: str = "target") -> None:

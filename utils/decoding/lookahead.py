@@ -5,8 +5,7 @@ from typing import Protocol
 
 from ..errors import check_count, check_number
 from .drafters import Drafter
-from .model import Array
-from .proposal import Guess, Proposal
+from .model import Array, Guess, Proposal
 
 MAX_GUESSES = 16  # a round's ceiling, for the rules that have none of their own
 THRESHOLD = 0.7  # at 0.4, a CPU checks so many doubtful guesses that it can be slower than with no draft

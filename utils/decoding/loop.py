@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from .constraint import Grammar
 from .drafters import Drafter
 from .generation import Generation, check_room
 from .lookahead import Lookahead
-from .model import Model
-from .sampling import GREEDY, Dice, Sampling
-from .trace import Round, Token, Trace
+from .model import Model, Round, Token, Trace
+from .sampling import GREEDY, Dice, Grammar, Sampling
 from .verify import Verifier, verify_tokens
 
 __all__ = ["check_room", "decode", "speculate"]

@@ -1,7 +1,8 @@
-"""What the loop needs from a language model: a cache that can be fed and rewound."""
+"""The nouns of a round: a model with a cache, what its passes cost, the guesses put before it, and their record."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeGuard
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,3 +77,155 @@ def logits_after(model: Model, text: list[int], rows: int = 1) -> Array:
     """The last `rows` logits of `text`, feeding only what the cache does not hold already."""
     model.rewind(min(shared_prefix(model.tokens, text), len(text) - rows))
     return model.feed(text[len(model.tokens) :], rows)
+
+
+SHORT = 256  # in a text up to this long, what attention adds is too small to tell from noise
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Seconds for a pass over 1, 2, 3, ... new tokens. Past the last, each token adds the average increase.
+
+    `change` is what a target pass costs on top when the one before it had another number of tokens,
+    and `draft_change` is the same for the draft. `growth` is what each cached token adds to each target pass.
+    """
+
+    target: Sequence[float]
+    draft: Sequence[float] = (0.0,)
+    change: float = 0.0
+    draft_change: float = 0.0
+    growth: Sequence[float] = (0.0,)
+
+    def at(self, length: int) -> "Costs":
+        """The costs after `length` tokens. A long cache slows a pass over several tokens far more than a plain one."""
+        if length <= SHORT:
+            return self
+        sizes = range(1, max(len(self.target), len(self.growth)) + 1)
+        return replace(self, target=[self.target_pass(n) + length * _cost(self.growth, n) for n in sizes])
+
+    def target_pass(self, n: int) -> float:
+        return _cost(self.target, n)
+
+    def draft_pass(self, n: int = 1) -> float:
+        return _cost(self.draft, n)
+
+
+def _cost(curve: Sequence[float], n: int) -> float:
+    if n <= len(curve):
+        return curve[n - 1]
+    return curve[-1] + (n - len(curve)) * (curve[-1] - curve[0]) / max(len(curve) - 1, 1)
+
+
+FORCED = "forced"  # the source of a guess that is the only token a grammar allows
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    token: int
+    source: str
+    confidence: float = 1.0  # the probability that the draft model gave this token, after any shared noise
+    match: int = 0  # for a suffix match, its length
+    p_draft: Array | None = None  # what it was sampled from; None if no chance was involved
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A tree of guesses. `parents[i]` is the guess that guess i follows, or -1 for the text itself."""
+
+    guesses: Sequence[Guess]
+    parents: Sequence[int]
+
+    def __post_init__(self) -> None:
+        if len(self.parents) != len(self.guesses) or not all(-1 <= p < i for i, p in enumerate(self.parents)):
+            raise DraftlabError(
+                f"parents must give each of the {len(self.guesses)} guesses an earlier guess or -1; got {self.parents}."
+            )
+
+    @classmethod
+    def chain(cls, guesses: Sequence[Guess]) -> "Proposal":
+        """The simplest tree: each guess follows the one before."""
+        return cls(guesses, range(-1, len(guesses) - 1))
+
+    @property
+    def is_chain(self) -> bool:
+        return all(parent == i - 1 for i, parent in enumerate(self.parents))
+
+    @property
+    def depth(self) -> int:
+        """The most guesses that one round can accept."""
+        depths = {-1: 0}
+        for i, parent in enumerate(self.parents):
+            depths[i] = depths[parent] + 1
+        return max(depths.values())
+
+    def children(self, node: int) -> list[int]:
+        return [i for i, parent in enumerate(self.parents) if parent == node]
+
+    def __iter__(self) -> Iterator[Guess]:
+        return iter(self.guesses)
+
+    def __len__(self) -> int:
+        return len(self.guesses)
+
+    def __getitem__(self, index: int) -> Guess:
+        return self.guesses[index]
+
+
+class Token(NamedTuple):
+    id: int
+    kind: str  # "accepted", "rejected", "corrected", "bonus", or "plain" in a round without guesses
+    source: str  # "draft", "suffix", "forced" or "target"
+
+
+@dataclass(frozen=True)
+class Round:
+    position: int  # tokens in the text when the round began, prompt included
+    guesses: list[Token]  # the accepted ones, then the rejected ones
+    settled: list[Token]  # what joined the output, cut short at a stop token
+    draft_s: float
+    target_s: float
+    total_s: float
+    parents: Sequence[int] | None = None  # in a tree, the guess that each guess follows, or -1; None for a chain
+    width: int = 0  # tokens in the target's pass, fillers included
+
+    @property
+    def accepted(self) -> int:
+        return sum(guess.kind == "accepted" for guess in self.guesses)
+
+    @property
+    def missed(self) -> bool:
+        """Whether the round ended at a wrong guess, and not for want of one."""
+        return self.accepted < len(self.guesses) if self.parents is None else self.accepted - 1 in self.parents
+
+
+@dataclass
+class Trace:
+    """`prefill` reads the prompt and yields the first token. Every later target pass is one of `rounds`."""
+
+    prefill: Round | None = None
+    rounds: list[Round] = field(default_factory=list)
+    reused: int = 0  # tokens of the prompt that were in the target's cache already
+
+    @property
+    def drafted(self) -> int:
+        return sum(len(r.guesses) for r in self.rounds)
+
+    @property
+    def accepted(self) -> int:
+        return sum(r.accepted for r in self.rounds)
+
+    @property
+    def alpha(self) -> float:
+        """The papers' acceptance rate: accepted over judged. Guesses after a rejection are never judged."""
+        judged = self.accepted + sum(r.missed for r in self.rounds)
+        return self.accepted / judged if judged else float("nan")
+
+    @property
+    def block_efficiency(self) -> float:
+        """Tokens gained for each target pass."""
+        return sum(len(r.settled) for r in self.rounds) / len(self.rounds) if self.rounds else float("nan")
+
+    @classmethod
+    def pooled(cls, traces: Sequence["Trace"]) -> "Trace":
+        """The rounds of several generations, for rates over all of them."""
+        return cls(rounds=[r for trace in traces for r in trace.rounds])

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .costs import Costs
 from .drafters import Drafter, Guess
 from .lookahead import Lookahead
 from .loop import decode
-from .model import Model, logits_after
-from .proposal import Proposal
+from .model import Costs, Model, Proposal, Trace, logits_after
 from .sampling import softmax
 from .toys import ToyModel
-from .trace import Trace
 
 
 def tokens_per_round(alpha: float, k: int) -> float:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .model import Array
-from .proposal import Guess, Proposal
+from .model import Array, Guess, Proposal
 from .sampling import Dice, Sampling
 
 Verifier = Callable[[Sequence[Guess], Array, Sampling, Dice], tuple[int, int]]

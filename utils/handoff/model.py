@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ..errors import DraftlabError
-from ..models import Pair, store, vocab
+from ..models import Pair, checks, store
 from ..models.sources import Source
 
 
@@ -52,7 +52,7 @@ def check_checkpoints(server: str, *models: Model) -> None:
 def check_vocabularies(server: str, target: Model, draft: Model, slack: int | None) -> None:
     """`slack` is by how much the server lets the two `vocab_size` differ, if it cares."""
     if (ours := target.source.vocabulary()) and (theirs := draft.source.vocabulary()):
-        vocab.compare(ours, theirs, target.name, draft.name)
+        checks.compare(ours, theirs, target.name, draft.name)
     first, second = (model.source.config().get("vocab_size") for model in (target, draft))
     if slack is not None and first and second and abs(first - second) > slack:
         raise DraftlabError(

@@ -4,8 +4,7 @@ from shlex import quote
 
 from ..errors import DraftlabError
 from ..models import LocalPair, Pair
-from ..models.architectures import check_convertible
-from ..models.support import check_rewinds
+from ..models.checks import check_convertible, check_rewinds
 from ..runtimes import GenAIEngine, Settings
 from .model import Model, check_vocabularies
 from .script import HOST, SIDES, Plan, ask, comment, compare, start

@@ -7,10 +7,9 @@ from shlex import quote
 
 from ..bench import Report
 from ..bench.turns import MAX_USERS
-from ..choices import preferred
 from ..errors import DraftlabError, check_count, check_number
 from ..models import Pair, find_pair
-from ..storage import expand
+from ..storage import expand, preferred
 from . import llama, ovms, vllm
 from .choice import Choice, from_results, measure, measured_pair
 from .model import Model, names_of

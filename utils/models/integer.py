@@ -19,8 +19,8 @@ from openvino import opset13 as op
 from ..devices import core
 from ..errors import DraftlabError
 from ..progress import bar, say
+from .checks import load_tokenizer
 from .store import MANIFEST, context_length
-from .vocab import load_tokenizer
 
 Array = NDArray[Any]
 f32 = np.float32

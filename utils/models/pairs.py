@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from ..choices import DEFAULTS
 from ..errors import DraftlabError
+from ..storage import DEFAULTS
 
 DEFAULT_PAIR = DEFAULTS["pair"]
 _FIELDS: dict[str, tuple[Any, str]] = {

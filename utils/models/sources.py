@@ -9,12 +9,12 @@ from typing import Any
 
 from huggingface_hub import constants
 
-from .. import choices, storage
+from .. import storage
 from ..errors import DraftlabError
 from ..progress import say
 from ..stopping import stoppable
-from . import converter, hub, resources, store, support, vocab
-from .architectures import check_convertible
+from . import checks, converter, hub, store
+from .checks import check_convertible
 from .pairs import Pair, find_pair
 
 BYTES_PER_16_BIT_BYTE = {"fp16": 1.0, "int8": 0.5, "int4": 0.3, "integer": 0.6}
@@ -37,7 +37,7 @@ class LocalPair:
 
     def with_draft(self, folder: Path) -> "LocalPair":
         """The same target with another converted draft."""
-        support.check_not_head(store.read_config(folder), folder.name)
+        checks.check_not_head(store.read_config(folder), folder.name)
         _compare_folders(self.target, folder, self.pair.target, folder.name)
         return replace(self, draft=folder)
 
@@ -119,9 +119,9 @@ class Source:
     def vocabulary(self) -> dict[int, str] | None:
         """Read from tokenizer.json alone, so that a mismatch costs no large download."""
         if folder := self.ready() or (None if self.listing else self.checkpoint()):
-            return vocab.from_tokenizer_json(folder / "tokenizer.json")
+            return checks.from_tokenizer_json(folder / "tokenizer.json")
         if self.listing and "tokenizer.json" in self.listing.files:
-            return vocab.from_tokenizer_json(self.listing.download_file("tokenizer.json"))
+            return checks.from_tokenizer_json(self.listing.download_file("tokenizer.json"))
         return None
 
     def get(self) -> Path:
@@ -164,16 +164,16 @@ def _check_before_download(sources: list[Source], what: str, memory_gb: float | 
         disk.append((storage.home(), max(compressed)))  # the exporter's own 16-bit copy, of one model at a time
     if exports and not converter.is_installed():
         disk.append((storage.home(), converter.DISK_BYTES))
-    resources.check_disk(disk, what)
+    checks.check_disk(disk, what)
     estimate = max([1.3 * sum(s.size() for s in missing), *(2 * s.size() for s in exports)])
-    resources.check_memory(memory_gb * 1e9 if memory_gb else estimate, what)
+    checks.check_memory(memory_gb * 1e9 if memory_gb else estimate, what)
 
 
 def _compare_folders(target: Path, draft: Path, target_name: str, draft_name: str) -> None:
-    ours, theirs = (vocab.from_tokenizer_json(folder / "tokenizer.json") for folder in (target, draft))
+    ours, theirs = (checks.from_tokenizer_json(folder / "tokenizer.json") for folder in (target, draft))
     if ours is None or theirs is None:
-        ours, theirs = vocab.from_openvino(target), vocab.from_openvino(draft)
-    vocab.compare(ours, theirs, target_name, draft_name)
+        ours, theirs = checks.from_openvino(target), checks.from_openvino(draft)
+    checks.compare(ours, theirs, target_name, draft_name)
 
 
 @stoppable("Downloads and finished models are kept. Run this again, and the conversion under way starts afresh.")
@@ -192,7 +192,7 @@ def fetch(model: str | Path, precision: str = "int8", *, trust_remote_code: bool
     from .integer import write_integer_model
 
     original = fetch(model, "fp16", trust_remote_code=trust_remote_code)
-    resources.check_disk([(storage.models_home(), store.weight_bytes(original))], source.name)
+    checks.check_disk([(storage.models_home(), store.weight_bytes(original))], source.name)
 
     def rewrite(out: Path) -> dict[str, Any]:
         return {"source": source.name, "precision": precision, "left_alone": write_integer_model(original, out)}
@@ -219,13 +219,13 @@ def prepare(
     draft = Source(pair.draft, pair.draft_precision, trust_remote_code) if with_draft and pair.draft else None
     sources = [source.first_step for source in (target, draft) if source]
     for source in sources:
-        support.check_not_head(source.config(), source.name)
-        support.check_rewinds(source.config(), source.name)
+        checks.check_not_head(source.config(), source.name)
+        checks.check_rewinds(source.config(), source.name)
     if not all(source.ready() for source in sources):
-        if switch := support.rope_switch(sources[0].config()):
+        if switch := checks.rope_switch(sources[0].config()):
             say(f"{target.name} uses LongRoPE, so a prompt and its answer are limited to {switch:,} tokens together.")
         if draft and (ours := sources[0].vocabulary()) and (theirs := sources[1].vocabulary()):
-            vocab.compare(ours, theirs, target.name, draft.name)
+            checks.compare(ours, theirs, target.name, draft.name)
         _check_before_download(sources, pair.name, pair.memory_gb)
         if pair.note:
             say(pair.note)
@@ -234,7 +234,7 @@ def prepare(
     target_folder = fetch(target.name, target.precision, trust_remote_code=trust_remote_code)
     if draft and draft_folder:
         _compare_folders(target_folder, draft_folder, target.name, draft.name)
-    choices.confirm_pair(pair.name)
+    storage.confirm_pair(pair.name)
     return LocalPair(pair, target_folder, draft_folder, trust_remote_code)
 
 

@@ -1,19 +1,16 @@
 """GenAI's pipelines and OpenVINO models that can be rewound, behind one result type."""
 
-from .calibration import calibrate
-from .codec import Codec
-from .collect import Cancel
+from .caches.open_cache import OpenCacheModel
+from .caches.stateful import FULL_PRECISION, StatefulModel
 from .compare import compare_text
-from .costs import measure_passes
 from .engine import NumpyEngine
-from .genai import GenAIEngine, scheduler_config
-from .open_cache import OpenCacheModel
-from .paging import genai_speculates
-from .pipeline import run_pipeline
-from .profile import Profile
-from .result import Result
-from .settings import Settings
-from .stateful import FULL_PRECISION, StatefulModel
+from .genai import GenAIEngine, run_pipeline, scheduler_config
+from .profile.calibration import calibrate
+from .profile.passes import measure_passes
+from .profile.profile import Profile
+from .result import Cancel, Result
+from .settings import Settings, genai_speculates
+from .text.codec import Codec
 
 __all__ = [
     "FULL_PRECISION",

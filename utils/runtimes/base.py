@@ -8,19 +8,17 @@ from typing import Any, ClassVar
 
 from ..decoding.loop import check_room
 from ..devices import resolve_device
-from ..errors import DraftlabError
+from ..errors import DraftlabError, check_type
 from ..models import LocalPair
+from ..models.checks import check_rewinds, rope_switch
 from ..models.store import read_config
-from ..models.support import check_rewinds, rope_switch
 from ..stopping import ANSWER_KEPT, stoppable
-from .calibration import identity
-from .codec import Codec
-from .collect import OnText
-from .notices import say_what_is_not_applied
-from .profile import Profile
-from .prompt import Prompt
-from .result import Result
-from .settings import Settings, check_type
+from .profile.calibration import identity
+from .profile.profile import Profile
+from .result import OnText, Result
+from .settings import Settings, say_what_is_not_applied
+from .text.codec import Codec
+from .text.prompt import Prompt
 
 
 class Engine(ABC):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..decoding.constraint import Constraint
 from ..decoding.model import Array, Model, shared_prefix
+from ..decoding.sampling import Constraint
 from ..errors import DraftlabError
 from ..models import LocalPair
-from .calibration import calibrate
-from .codec import Codec
-from .profile import Profile
+from .caches.stateful import FULL_PRECISION, StatefulModel
+from .profile.calibration import calibrate
+from .profile.profile import Profile
 from .result import Result
-from .stateful import FULL_PRECISION, StatefulModel
+from .text.codec import Codec
 
 NEAR_TIE = 0.01  # logits. Even f32 sums depend on their order, so a gap this small always counts as a tie
 SPREADS = 5  # how many times its usual size rounding may reach. Its tails are heavier than a normal distribution's

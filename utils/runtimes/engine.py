@@ -11,15 +11,14 @@ from ..decoding.drafters import Drafter
 from ..decoding.lookahead import Lookahead
 from ..decoding.model import Model
 from ..decoding.verify import Verifier
-from ..errors import DraftlabError
+from ..errors import DraftlabError, check_type
 from .base import Engine
-from .calibration import calibrate, forget_if_stale
-from .collect import OnText, collect, with_trace
-from .loading import LoadedModel, load_model
-from .profile import Profile
-from .prompt import Prompt
-from .result import Result
-from .settings import Settings, check_type
+from .caches.loading import LoadedModel, load_model
+from .profile.calibration import calibrate, forget_if_stale
+from .profile.profile import Profile
+from .result import OnText, Result, collect, with_trace
+from .settings import Settings
+from .text.prompt import Prompt
 
 
 def _check_parts(drafters: object, lookahead: object, verify: object) -> None:

@@ -1,26 +1,89 @@
-"""What to generate, checked once for both engines."""
+"""What to generate: the one table of methods, and the settings that both engines take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import platform
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import UnionType
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from ..decoding import Sampling
+import openvino_genai as genai
+
+from ..decoding import Auto, Costs, Drafter, Lookahead, Sampling, Static, SuffixDrafter, Threshold
 from ..decoding.lookahead import THRESHOLD
-from ..errors import DraftlabError, check_count, check_number
+from ..errors import DraftlabError, check_count, check_number, check_type
 from ..models import LocalPair, Pair
-from .methods import METHODS, Method
+from ..models.store import read_config
+from ..progress import say
 from .npu import is_npu
-from .paging import genai_speculates, no_paging
-from .prompt import MAX_PROMPT_CHARS, check_prompt
-from .schema import Lark, checked_schema
-
-__all__ = ["MAX_PROMPT_CHARS", "METHODS", "Settings", "check_prompt", "check_type"]
+from .text.grammar import Lark, checked_schema
 
 
-def check_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise DraftlabError(f"{name} must be {wanted}; got {value!r:.60}.")
+@cache
+def refusal() -> str:
+    """GenAI refuses a scheduler that it lacks before it looks for a model, so the question needs none."""
+    try:
+        genai.LLMPipeline(Path(__file__).with_name("no model"), "CPU", scheduler_config=genai.SchedulerConfig())
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
+def genai_speculates() -> bool:
+    """Whether GenAI takes `draft_model`, `prompt_lookup` and `scheduler_config` here. Its builds for ARM do not."""
+    return "requires PagedAttention" not in refusal()
+
+
+def no_paging(verb: str = "speculate") -> str:
+    return f"GenAI cannot {verb} here, because its build for {platform.machine()} has no paged attention"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    speculates: bool = True
+    uses_draft: bool = False  # if the pair has one
+    needs_draft: bool = False
+    tuned_by: str | None = None  # "k" or "threshold", if it reads one of these settings
+    # In the numpy engine: the drafters that come before the draft, and the rule for K, a threshold and the costs.
+    drafters: Callable[[], list[Drafter]] = list
+    lookahead: Callable[[int, float, Callable[[], Costs]], Lookahead] = lambda k, threshold, costs: Static(k)
+    # In GenAI: "plain", "draft", "lookup" or None, and the fields of its GenerationConfig for K and a threshold.
+    pipeline: str | None = None
+    config: Callable[[int, float], dict[str, Any]] = lambda k, threshold: {}
+    on_npu: bool = False
+
+
+METHODS = {
+    "plain": Method(speculates=False, pipeline="plain", on_npu=True),
+    "static": Method(
+        uses_draft=True,
+        needs_draft=True,
+        tuned_by="k",
+        pipeline="draft",
+        config=lambda k, threshold: {"num_assistant_tokens": k},
+        on_npu=True,
+    ),
+    "dynamic": Method(
+        uses_draft=True,
+        needs_draft=True,
+        tuned_by="threshold",
+        lookahead=lambda k, threshold, costs: Threshold(threshold),
+        pipeline="draft",
+        # Without logprobs, greedy decoding ignores the threshold.
+        config=lambda k, threshold: {"assistant_confidence_threshold": threshold, "logprobs": 1},
+    ),
+    "lookup": Method(
+        tuned_by="k",
+        drafters=lambda: [SuffixDrafter()],
+        pipeline="lookup",
+        config=lambda k, threshold: {"num_assistant_tokens": k, "max_ngram_size": 3},
+    ),
+    "auto": Method(
+        uses_draft=True,
+        drafters=lambda: [SuffixDrafter(min_match=1)],
+        lookahead=lambda k, threshold, costs: Auto(costs()),
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,3 +173,42 @@ class Settings:
             raise DraftlabError(
                 "With a draft on an NPU, GenAI ignores a repetition penalty and a schema. Use the method plain, or CPU."
             )
+
+
+# Each with the value that asks for nothing.
+_SAMPLING = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "typical_p": 1}
+_ALWAYS = {
+    "repetition_penalty": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "no_repeat_ngram_size": 0,
+    "num_beams": 1,
+    "min_length": 0,
+    "min_new_tokens": 0,
+    "suppress_tokens": [],
+    "begin_suppress_tokens": [],
+    "bad_words_ids": [],
+    "forced_bos_token_id": None,
+    "forced_eos_token_id": None,
+    "stop_strings": [],
+}
+_told: set[Path] = set()
+
+
+def say_what_is_not_applied(models: LocalPair, settings: Settings) -> None:
+    """A setting that the reader has changed is their choice, and is not mentioned."""
+    if models.target in _told:
+        return
+    config, defaults = read_config(models.target, "generation_config.json"), Settings()
+    neutral = {"do_sample": not settings.sampling.greedy, **_SAMPLING} if config.get("do_sample") else {}
+    unmet = [
+        f"{name}={config[name]!r:.40}"
+        for name, nothing in (neutral | _ALWAYS).items()
+        if config.get(name) not in (None, nothing) and getattr(settings, name, None) == getattr(defaults, name, None)
+    ]
+    if unmet:
+        _told.add(models.target)
+        say(
+            f"Not applied from the generation_config.json of {models.pair.target}: {', '.join(unmet)}. "
+            "You can set temperature, top_k, top_p and repetition_penalty yourself."
+        )

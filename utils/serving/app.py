@@ -15,7 +15,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..runtimes import Result, Settings
-from ..runtimes.prompt import Message
+from ..runtimes.text.prompt import Message
 from .errors import Refusal
 from .reply import Reply, event
 from .request import check_model, read

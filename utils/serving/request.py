@@ -12,7 +12,7 @@ from ..decoding.loop import check_room
 from ..errors import DraftlabError
 from ..runtimes import Codec, Settings
 from ..runtimes.base import Engine
-from ..runtimes.prompt import Message, Prompt, Raw, as_messages, text_of
+from ..runtimes.text.prompt import Message, Prompt, Raw, as_messages, text_of
 from .errors import Refusal
 from .structured import Structured, ToolCall
 from .tools import CallFormat, tool_prompt

@@ -8,11 +8,10 @@ from threading import Thread
 
 import uvicorn
 
-from ..errors import DraftlabError
+from ..errors import DraftlabError, check_type
 from ..runtimes import Settings
 from ..runtimes.base import Engine
-from ..runtimes.prompt import Message, Raw
-from ..runtimes.settings import check_type
+from ..runtimes.text.prompt import Message, Raw
 from .access import Access
 from .app import make_app
 from .proxy import bypassed

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, Json
 
 from ..errors import DraftlabError
 from ..runtimes import Codec
-from ..runtimes.schema import MAX_SCHEMA_CHARS, Lark, checked_schema
+from ..runtimes.text.grammar import MAX_SCHEMA_CHARS, Lark, checked_schema
 from .errors import Refusal
 from .tools import OUR_FORMAT, CallFormat, call_grammar, template_format
 

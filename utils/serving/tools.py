@@ -10,8 +10,8 @@ from typing import Any
 
 from ..errors import DraftlabError
 from ..runtimes import Codec
-from ..runtimes.prompt import Prompt, WithTools, as_messages
-from ..runtimes.schema import Lark, with_layout
+from ..runtimes.text.grammar import Lark, with_layout
+from ..runtimes.text.prompt import Prompt, WithTools, as_messages
 
 INSTRUCTION = (
     "You can call these tools:\n{tools}\n\n"

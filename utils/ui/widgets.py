@@ -8,7 +8,7 @@ import ipywidgets as widgets
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from .. import choices
+from .. import storage
 from ..devices import devices, resolve_device
 from ..errors import DraftlabError
 from ..models.pairs import PAIRS, Pair, find_pair, own_pair
@@ -48,11 +48,11 @@ def device_widget(
     found = devices(exclude)
     if not found:
         raise DraftlabError(f"No device is left after excluding {', '.join(exclude)}. Exclude fewer.")
-    wanted = default or choices.preferred("device")
+    wanted = default or storage.preferred("device")
     try:
         value = resolve_device(wanted)
     except DraftlabError:
-        if not default and choices.from_environment("device"):
+        if not default and storage.from_environment("device"):
             raise
         value = wanted
     if value not in found:
@@ -61,7 +61,7 @@ def device_widget(
     options = [(f"{name}: {full_name}", name) for name, full_name in found.items()]
     dropdown = DeviceWidget(options=options, value=value, description=description, **wide())
     if remember:
-        dropdown.observe(lambda change: choices.remember("device", change["new"]), "value")
+        dropdown.observe(lambda change: storage.remember("device", change["new"]), "value")
     return dropdown
 
 
@@ -74,7 +74,7 @@ class PairWidget(widgets.VBox):
     def __init__(self, needs_draft: bool = False) -> None:
         self._needs_draft = needs_draft
         if (state := PairWidget._chosen) is None:
-            start = find_pair(choices.preferred("pair"))
+            start = find_pair(storage.preferred("pair"))
             own = OWN, start.target, start.draft or "", start.draft is None
             state = (start.name, "", "", False) if start.name in PAIRS else own
         chosen, typed = state[0], state[1:]
@@ -98,7 +98,7 @@ class PairWidget(widgets.VBox):
             raise DraftlabError('This notebook needs a draft. Choose a pair, or untick "This target has no draft".')
         with suppress(DraftlabError):  # only if its name leads back to it
             if PairWidget._chosen and self.menu.value == OWN and find_pair(pair.name) == pair:
-                choices.pick_pair(pair.name)
+                storage.pick_pair(pair.name)
         return pair
 
     def _ipython_display_(self, **_: object) -> None:
@@ -112,8 +112,8 @@ class PairWidget(widgets.VBox):
         self._lay_out()
         PairWidget._chosen = self.menu.value, self.target.value, self.draft.value, self.no_draft.value
         if self.menu.value != OWN:
-            choices.pick_pair(self.menu.value)
-            choices.confirm_pair(self.menu.value)
+            storage.pick_pair(self.menu.value)
+            storage.confirm_pair(self.menu.value)
 
 
 def pair_widget(needs_draft: bool = False) -> PairWidget:

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from ..errors import DraftlabError
-from ..models.resources import check_memory
+from ..models.checks import check_memory
 from ..models.sources import Source
 from ..ui.widgets import wide
 

@@ -10,8 +10,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from ... import storage
-from ...cpu import instructions
 from ...decoding import logits_after
+from ...devices import instructions
 from ...errors import DraftlabError, check_count
 from ...models import LocalPair
 from ...models.store import read_config

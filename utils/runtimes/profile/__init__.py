@@ -1,0 +1,1 @@
+"""What is measured once for a pair on a machine, and kept."""

@@ -1,0 +1,132 @@
+"""Measure a model's passes: what one over n tokens costs, and whether a token's logits depend on n."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import product
+from time import perf_counter
+
+import numpy as np
+
+from ...decoding import Costs, Trace
+from ...decoding.lookahead import MAX_GUESSES
+from ...decoding.model import Array, Model
+from ...progress import bar
+from ...stopping import TIMING_KEPT, stoppable
+from ..caches.open_cache import OpenCacheModel
+
+SIZES = (1, 2, 3, 4, 5, 6, 9, MAX_GUESSES + 1)
+CONTEXT, LONG_CONTEXT = 32, 512
+STALE, SLACK_S = 1.5, 0.002  # stored seconds above 1.5 times today's, plus the slack, were taken on a busy machine
+
+
+def hold(model: Model, length: int) -> None:
+    """Put some text of this length in the cache, the quickest way that the model has."""
+    if isinstance(model, OpenCacheModel):
+        model.pretend(length)
+    else:
+        model.rewind(0)
+        model.feed([position % 100 for position in range(length)])
+
+
+@stoppable(TIMING_KEPT)
+def _measure_twice(
+    models: Mapping[str, Model], sizes: Sequence[int], repeats: int, context: int = CONTEXT
+) -> dict[str, Array]:
+    """Seconds as (repeats, sizes, 2): the first pass of a size, which pays for the change, and the second."""
+    seconds = {name: np.zeros((repeats + 1, len(sizes), 2)) for name in models}
+    with ExitStack() as afterwards:
+        for model in models.values():
+            afterwards.callback(model.rewind, 0)
+            hold(model, min(context, model.context // 2))
+        for repeat in bar("Timing passes", repeats + 1, iterable=range(repeats + 1), leave=False):
+            for (column, n), (name, model) in product(enumerate(sizes), models.items()):
+                for turn in range(2 if repeat else 1):
+                    length, began = len(model.tokens), perf_counter()
+                    model.feed(range(n), rows=n)
+                    seconds[name][repeat, column, turn] = perf_counter() - began
+                    model.rewind(length)
+    return {name: table[1:] for name, table in seconds.items()}
+
+
+def measure_passes(
+    models: Mapping[str, Model], sizes: Sequence[int] = SIZES, repeats: int = 5, context: int = CONTEXT
+) -> dict[str, Array]:
+    """For each model, seconds as (repeats, sizes), each for a pass that follows one of its own size.
+
+    Models and sizes take turns, after one unrecorded sweep, with `context` tokens in the cache. It ends empty.
+    """
+    return {name: table[..., 1] for name, table in _measure_twice(models, sizes, repeats, context).items()}
+
+
+def typical(seconds: Array) -> Array:
+    """One figure for each size. Noise only ever adds time, so it is the lower quartile."""
+    return np.asarray(np.quantile(seconds, 0.25, axis=0))
+
+
+def _curve(seconds: Array) -> list[float]:
+    """Every n from 1 up, never falling."""
+    return list(np.interp(range(1, SIZES[-1] + 1), SIZES, np.maximum.accumulate(typical(seconds))).tolist())
+
+
+def _growth(target: Model) -> list[float]:
+    """For every n, the seconds that each cached token adds to a pass.
+
+    They are small differences between noisy times. So the two lengths take turns, and a line is fitted over n.
+    """
+    is_open = isinstance(target, OpenCacheModel)  # then it need not read the long text first
+    length, turns, repeats = (2 * LONG_CONTEXT, 3, 2) if is_open else (LONG_CONTEXT, 1, 4)
+    if target.context < 2 * length:
+        return [0.0]
+    sizes = np.array([1, 2, 6, 9])
+
+    def passes(context: int) -> Array:
+        return typical(measure_passes({"": target}, sizes.tolist(), repeats, context)[""])
+
+    added = np.median([passes(length) - passes(CONTEXT) for _ in range(turns)], axis=0) / (length - CONTEXT)
+    for_each_more = max(float(np.polyfit(sizes, added, 1)[0]), 0.0)
+    for_one = max(float(np.mean(added - for_each_more * (sizes - 1))), 0.0)
+    return [for_one + for_each_more * more for more in range(6)]
+
+
+def disagrees(trace: Trace, costs: Costs) -> bool:
+    """Whether a generation's passes were much quicker than `costs` says."""
+    late = [costs.at(r.position).target_pass(r.width) - STALE * r.target_s - SLACK_S for r in trace.rounds]
+    return len(late) >= 3 and bool(np.median(late) > 0)
+
+
+def measure_costs(target: Model, draft: Model | None) -> Costs:
+    """The two are timed side by side. Whatever their caches held is lost."""
+    seconds = _measure_twice({"target": target} | ({"draft": draft} if draft else {}), SIZES, repeats=4)
+    curves = {name: tuple(_curve(table[..., 1])) for name, table in seconds.items()}
+    changes = {name: max(float(np.median(table[..., 0] - table[..., 1])), 0.0) for name, table in seconds.items()}
+    has_one_width = getattr(draft, "least_width", 1) > 1
+    draft_change = 0.0 if has_one_width else changes.get("draft", 0.0)
+    return Costs(curves["target"], curves.get("draft", (0.0,)), changes["target"], draft_change, tuple(_growth(target)))
+
+
+ROWS = 4  # tokens whose logits are compared
+WIDE = 32  # tokens in the pass that stands for a prefill
+EDGE = 1024  # the open cache is tried across the end of a block, after many full ones
+
+
+def logit_drift(model: Model) -> float:
+    """The most that a logit moves between one-token passes and a narrow pass, a wide one or a tree.
+
+    Whatever the cache held is lost.
+    """
+    is_open = isinstance(model, OpenCacheModel)  # any other kind has to read the text that it holds
+    hold(model, min(EDGE if is_open else ROWS, model.context // 2) - ROWS // 2)
+    length = len(model.tokens)
+    text = list(range(40, 40 + min(WIDE, model.context - length)))
+    alone = np.concatenate([model.feed([token]) for token in text[:ROWS]])
+    together = []
+    for tokens in (text[:ROWS], text):
+        model.rewind(length)
+        together.append(model.feed(tokens, len(tokens))[:ROWS])
+    if isinstance(model, OpenCacheModel):
+        model.rewind(length)
+        a, b, c, d = text[:ROWS]
+        tree = model.branch([a, d, b, a, c, d], [-1, 0, 0, 2, 2, 4])  # b and c each follow a wrong sibling
+        together.append(tree[[0, 2, 4, 5]])
+    model.rewind(0)
+    return float(np.abs(np.array(together) - alone).max())
