@@ -12,7 +12,7 @@ os.environ.setdefault("DRAFTLAB_QUICK", "1")
 from tools.sizes import overrides  # noqa: E402  (utils reads those variables when it is imported)
 from utils.runtimes.settings import genai_speculates, no_paging
 
-WITH_TORCH, WITH_PAGING = ("12", "13", "15"), ("15", "16")
+WITH_TORCH, WITH_PAGING = ("15", "16", "17"), ("13", "16")
 
 
 def pytest_collection_modifyitems(items):

@@ -22,7 +22,7 @@ from utils import DraftlabError
 from utils.decoding.exact import distribution
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-WITH_TORCH = ("12", "13", "15")
+WITH_TORCH = ("15", "16", "17")
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
