@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .errors import DraftlabError
 from .progress import say
+from .storage import replacing
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -44,10 +45,8 @@ def set_up(keep_models_in=""):  # pip has installed everything already
 def _write_new(path: Path, content: bytes) -> bool:
     if os.path.lexists(path):
         return False
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_bytes(content)
     return True
 
 
@@ -72,8 +71,6 @@ def lay_out(folder: Path) -> None:
     except OSError as error:
         raise DraftlabError(f"Cannot write into {folder}: {error.strerror}. Give another folder.") from error
     say(f"Wrote {written} notebooks into {folder / 'notebooks'}; left {len(notebooks) - written} as they were.")
-    if any((folder / path.name).exists() for path in notebooks):
-        say(f"The notebooks directly in {folder} are from an earlier release. They still run, and are unchanged.")
 
 
 def open_lab(folder: Path) -> None:
