@@ -7,10 +7,9 @@ import pytest
 
 os.environ.setdefault("DRAFTLAB_PAIR", "tiny")
 os.environ.setdefault("DRAFTLAB_DEVICE", "CPU")
-os.environ.setdefault("DRAFTLAB_QUICK", "1")
 
 from tools.sizes import overrides  # noqa: E402  (utils reads those variables when it is imported)
-from utils.runtimes.settings import genai_speculates, no_paging
+from utils.runtimes.choice import genai_speculates, no_paging
 
 WITH_TORCH, WITH_PAGING = ("12", "13", "15"), ("15", "16")
 
@@ -31,10 +30,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
-    """Where GenAI cannot speculate, a test runs up to its first call that needs that."""
+    """Where GenAI cannot speculate, a test runs up to the call that is refused. A failed assertion still fails."""
     try:
         return (yield)
-    except (ValueError, RuntimeError, AssertionError) as error:
+    except (ValueError, RuntimeError) as error:
         if not genai_speculates() and any(words in str(error) for words in ("no paged attention", "PagedAttention")):
             pytest.skip(no_paging())
         raise

@@ -7,11 +7,31 @@ from support.hub import Hub
 from support.miniatures import export
 
 from utils import storage
+from utils.decoding import Costs
 from utils.models import prepare
-from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine
+from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, StatefulModel
+from utils.runtimes.profile import calibration
+
+FIXED_COSTS = Costs(target=(1e-3, 1.1e-3), draft=(1e-4, 1.1e-4))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def fixed_profiles(tmp_path_factory):
+    return tmp_path_factory.mktemp("profiles")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fixed_timings(fixed_profiles):
+    """Calibration times nothing, so `auto` decides alike on every machine. Its profiles stay out of the real cache."""
+    real_path = calibration._path
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(calibration, "measure_costs", lambda target, draft: FIXED_COSTS)
+        patch.setattr(calibration, "_typical_job", lambda model: 2 if isinstance(model, StatefulModel) else 1)
+        patch.setattr(calibration, "_path", lambda *args: fixed_profiles / real_path(*args).name)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -140,7 +140,7 @@ def test_only_what_will_run_is_converted(miniatures, empty_home, tmp_path, monke
         (tmp_path / name / "model.safetensors").touch()
     monkeypatch.setattr(converter, "export", export)
     monkeypatch.setattr(converter, "is_installed", lambda: True)
-    monkeypatch.setattr(Profile, "integer_pays", True)
+    monkeypatch.setattr(Profile, "suggests_integer", True)
     generate(tmp_path / "big", tmp_path / "small", *flags, "fox")
     assert sorted(exports) == sorted(converted.items())
 
@@ -209,9 +209,9 @@ def test_a_typed_message_that_does_not_fit_costs_only_itself(mini_pair, type_in,
 ENDLESS_PROMPT = """
 import signal, sys, threading
 from utils import cli
-from utils.runtimes import pipeline
+from utils.runtimes import genai
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits none
-pipeline.generate = lambda *args: print("reading", flush=True) or threading.Event().wait()
+genai.generate = lambda *args: print("reading", flush=True) or threading.Event().wait()
 sys.exit(cli.main(sys.argv[1:]))
 """
 

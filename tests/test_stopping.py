@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -116,7 +118,13 @@ def test_stop_ends_all_of_the_converters_processes(stop):
         f"converter.run_logged('Converting', [sys.executable, '-c', {STUBBORN!r}])"
     )
     pid = int((stop.home / "CHILD").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() != psutil.STATUS_SLEEPING
+    with suppress(psutil.NoSuchProcess):
+        child = psutil.Process(pid)
+        for _ in range(300):  # a signal takes a moment, and the child would sleep for ten minutes
+            if child.status() == psutil.STATUS_ZOMBIE:
+                break
+            time.sleep(0.1)
+        assert child.status() == psutil.STATUS_ZOMBIE
 
 
 def test_ctrl_c_ends_a_stalled_download_and_keeps_the_finished_files(hub, published, ctrl_c):

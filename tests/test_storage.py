@@ -46,3 +46,14 @@ def test_a_choice_that_cannot_be_saved_stops_nothing(empty_home):
     empty_home.write_text("a file")
     storage.remember("pair", "tiny")
     assert (storage.preferred("pair"), empty_home.read_text()) == ("smollm2", "a file")
+
+
+@pytest.mark.parametrize(
+    "make", [lambda path: path.write_text("new"), lambda path: path.mkdir()], ids=["file", "folder"]
+)
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, make):
+    (tmp_path / "kept").write_text("old")
+    with pytest.raises(KeyboardInterrupt), storage.replacing(tmp_path / "kept") as partial:
+        make(partial)
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("kept", "old")]

@@ -89,7 +89,6 @@ def test_the_machine_is_named(monkeypatch, brand, numbers, flags, line):
     monkeypatch.setattr(devices.platform, "machine", lambda: "aarch64" if "asimd" in flags else "x86_64")
     monkeypatch.setattr(devices.platform, "system", lambda: "Linux")
     assert devices.machine() == line
-    assert devices.has_vnni() == (", VNNI" in line)
 
 
 def test_ways_are_warmed_up_and_take_turns_on_each_prompt():

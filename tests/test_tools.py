@@ -36,7 +36,6 @@ def write(path, *cells):
         (["from a import b", "from c import b"], "`b` means"),
         (["x = 1", ("with solution():\n    x = 2", "solution")], "`x` means"),
         (["x = 1\ndel x"], "uses `del`"),
-        (["n = 1 if QUICK else 2"], "uses `QUICK`"),
         (["from utils.models import prepare, secret"], "imports `secret`"),
         (["figures.secret()"], "uses `figures.secret`"),
         ([("print(1)", "solution")], "not one `with solution():` block"),
@@ -85,7 +84,6 @@ def test_execute_goes_on_after_a_failure_and_keeps_what_a_viewer_needs(tmp_path,
         ("with solution():\n    print('<first>')\n    display(figures.the_idea())\n    print('last')", "solution"),
     )
     monkeypatch.setattr(execute, "NOTEBOOKS", tmp_path)
-    monkeypatch.setenv("DRAFTLAB_QUICK", "1")  # restored afterwards
     assert execute.main([])
     assert "bad sum" in capsys.readouterr().out
     assert (tmp_path / "01_a.ipynb").read_bytes() == before
@@ -168,7 +166,6 @@ def test_a_resumed_run_skips_only_what_this_code_ran_on_this_cpu(tmp_path, monke
         return (tmp_path / "visits").read_text()
 
     monkeypatch.setattr(execute, "NOTEBOOKS", tmp_path)
-    monkeypatch.setenv("DRAFTLAB_QUICK", "1")  # restored afterwards
     visit = "print('{}', end='', file=open('visits', 'a'), flush=True)".format
     write(tmp_path / "01_a.ipynb", visit("a"))
     write(tmp_path / "02_b.ipynb", visit("b"), "assert False")

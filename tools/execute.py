@@ -105,7 +105,6 @@ def main(words: list[str] | None = None) -> int:
     os.environ.setdefault("DRAFTLAB_PAIR", "tiny" if args.quick else "smollm2")  # not the last choice in a dropdown
     os.environ.setdefault("DRAFTLAB_DEVICE", "CPU")
     os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
-    os.environ["DRAFTLAB_QUICK"] = str(int(args.quick))
     found = []
     for path in args.notebooks or sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")):
         out = args.to / path.name if args.to else None if args.quick else path

@@ -111,8 +111,6 @@ def faults(path: Path, reference: str) -> list[str]:
             match node:
                 case ast.Delete():
                     here.append("uses `del`")
-                case ast.Name("QUICK") | ast.Attribute(_, "QUICK"):
-                    here.append("uses `QUICK`")
                 case ast.Attribute(ast.Name("figures"), name) if name not in listed:
                     here.append(f"uses `figures.{name}`, which is not in the reference")
                 case ast.ImportFrom(str(module), names) if module.partition(".")[0] == "utils":

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from .course.measure import time_methods, time_passes
     from .devices import machine
     from .errors import DraftlabError
-    from .storage import QUICK
     from .timing import finding, interleave, speedups, time_prompts, verdict
     from .ui import device_widget, pair_widget
     from .versions import check_versions
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
 __all__ = [
-    "QUICK",
     "DraftlabError",
     "check_versions",
     "device_widget",
@@ -35,7 +33,6 @@ __all__ = [
 ]
 
 _MODULES = {
-    "QUICK": "storage",
     "DraftlabError": "errors",
     "check_versions": "versions",
     "device_widget": "ui",

@@ -8,20 +8,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from .commands import bench, chat, generate, handoff, lab, models, profile, quality, serve
+from .commands import bench, chat, generate, serve, small
 from .errors import DraftlabError, one_line
 
 PROGRAM = "draftlab" if __package__ == "draftlab" else f"python -m {__package__}"
+# Each one's line of help, the function that adds its flags, and the function that runs it.
 COMMANDS = {
-    "generate": generate,
-    "chat": chat,
-    "serve": serve,
-    "models": models,
-    "profile": profile,
-    "bench": bench,
-    "handoff": handoff,
-    "quality": quality,
-    "lab": lab,
+    "generate": (generate.__doc__, generate.add_arguments, generate.run),
+    "chat": (chat.__doc__, chat.add_arguments, chat.run),
+    "serve": (serve.__doc__, serve.add_arguments, serve.run),
+    "models": (small.run_models.__doc__, small.models_arguments, small.run_models),
+    "profile": (small.run_profile.__doc__, small.profile_arguments, small.run_profile),
+    "bench": (bench.__doc__, bench.add_arguments, bench.run),
+    "handoff": (small.run_handoff.__doc__, small.handoff_arguments, small.run_handoff),
+    "quality": (small.run_quality.__doc__, small.quality_arguments, small.run_quality),
+    "lab": (small.run_lab.__doc__, small.lab_arguments, small.run_lab),
 }
 
 
@@ -46,10 +47,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog=PROGRAM, description="Speculative decoding with OpenVINO.", allow_abbrev=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
-        sub = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
-        sub.set_defaults(run=module.run, parser=sub)
-        module.add_arguments(sub)
+    for name, (about, add_arguments, run) in COMMANDS.items():
+        sub = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        sub.set_defaults(run=run, parser=sub)
+        add_arguments(sub)
     return parser
 
 

@@ -101,10 +101,6 @@ def has_avx512(device: str) -> bool:
     return device == "CPU" and "AVX-512" in instructions()
 
 
-def has_vnni() -> bool:
-    return "VNNI" in instructions()
-
-
 def describe_machine(device: str = "CPU") -> dict[str, Any]:
     return {
         "device": device,

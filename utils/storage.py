@@ -122,9 +122,6 @@ def load_cached(path: Path, kind: str, shape: dict[str, Any] | None = None) -> d
 DEFAULTS = {"pair": "smollm2", "device": "CPU"}
 _picked: set[str] = set()  # pairs that the reader chose in this kernel
 
-# DRAFTLAB_QUICK=1 shrinks the notebooks' experiments until they only show that the code runs.
-QUICK = os.environ.get("DRAFTLAB_QUICK", "") not in ("", "0")
-
 
 def _remembered() -> dict[str, str]:
     return dict((load_cached(home() / "choices.json", "choices") or {}).get("choices", {}))

@@ -162,7 +162,7 @@ shell.user_ns.update(pair=sys.argv[1], out=sys.argv[2])
 shell.run_cell('''
 from utils.bench import OwnMethod, benchmark
 from utils.decoding import Static
-from utils.decoding.drafters import Drafter, Guess
+from utils.decoding import Drafter, Guess
 from utils.models import prepare
 
 class Echo(Drafter):

@@ -6,6 +6,7 @@ from utils import DraftlabError
 from utils.decoding import Drafter, ModelDrafter
 from utils.models import prepare
 from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings, StatefulModel
+from utils.runtimes.profile import calibration, passes
 
 OPENING = [
     {"role": "system", "content": "A brown fox, a lazy dog, and a forest: what is there to add? " * 2},
@@ -93,7 +94,8 @@ def test_a_model_without_a_chat_format_takes_one_message_only(either, miniatures
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_the_cache_that_timing_used_is_not_taken_for_a_conversation(edited, empty_home, stored):
+def test_the_cache_that_timing_used_is_not_taken_for_a_conversation(edited, empty_home, stored, monkeypatch):
+    monkeypatch.setattr(calibration, "measure_costs", passes.measure_costs)
     folder = edited("llama")
     template = folder / "chat_template.jinja"
     template.write_text("<|endoftext|>" * 12 + template.read_text())  # its id is 0

@@ -17,8 +17,8 @@ from utils.runtimes import (
     NumpyEngine,
     Settings,
     base,
+    choice,
     run_pipeline,
-    settings,
 )
 from utils.runtimes.genai import _Relay
 from utils.runtimes.profile import calibration
@@ -30,7 +30,7 @@ HELLO = [{"role": "user", "content": "the quick brown fox, the lazy dog; " * 4}]
 @pytest.fixture
 def loads(monkeypatch):
     """The options of each pipeline that is loaded."""
-    settings.genai_speculates()  # the question is put to a pipeline, once
+    choice.genai_speculates()  # the question is put to a pipeline, once
     seen, real = [], genai.LLMPipeline
     monkeypatch.setattr(genai, "LLMPipeline", lambda *args, **options: seen.append(options) or real(*args, **options))
     return seen
@@ -117,7 +117,7 @@ def test_an_interrupt_while_the_prompt_is_read_says_what_it_waits_for(mini_pair,
 def test_what_an_npu_cannot_do_is_refused_before_loading(mini_pair, loads, monkeypatch, devices):
     for module in (base, calibration):
         monkeypatch.setattr(module, "resolve_device", lambda name: name)
-    monkeypatch.setattr(settings, "refusal", lambda: "")
+    monkeypatch.setattr(choice, "refusal", lambda: "")
     models, static = prepare(mini_pair), replace(SHORT, method="static")
     engine = GenAIEngine(models, *devices)
     engine.codec.context = 4096

@@ -16,7 +16,7 @@ from support.shell import ROOT
 from utils import DraftlabError, devices
 from utils.cli import main
 from utils.models import prepare
-from utils.runtimes import Codec, GenAIEngine, Settings, run_pipeline, settings
+from utils.runtimes import Codec, GenAIEngine, Settings, choice, run_pipeline
 
 STATIC = Settings(method="static", k=3, max_new_tokens=20)
 
@@ -73,7 +73,7 @@ def twins(miniatures):
 @pytest.fixture
 def npu(monkeypatch):
     monkeypatch.setattr(devices, "devices", lambda: dict.fromkeys(("CPU", "GPU", "NPU"), "a stand-in"))
-    monkeypatch.setattr(settings, "refusal", lambda: "")
+    monkeypatch.setattr(choice, "refusal", lambda: "")
     monkeypatch.setattr(genai, "LLMPipeline", StatefulPipeline)
     monkeypatch.setattr(genai, "draft_model", lambda folder, device, **properties: (device, properties))
 

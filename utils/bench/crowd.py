@@ -4,11 +4,8 @@ from time import perf_counter
 
 import openvino_genai as genai
 
-from ..decoding.loop import check_room
 from ..errors import DraftlabError, one_line
-from ..models.store import context_length
 from ..runtimes import GenAIEngine, Result, Settings, scheduler_config
-from ..runtimes.caches.stateful import properties_for
 from ..runtimes.genai import _config
 from ..runtimes.result import collect
 from ..runtimes.text.codec import as_tensor
@@ -23,12 +20,8 @@ class BatchingEngine(GenAIEngine):
 
     def _pipeline(self, settings: Settings) -> genai.ContinuousBatchingPipeline:
         if self._batcher is None:
-            options = properties_for(self.models.target, self._properties)
             try:
-                if settings.how.pipeline == "draft":
-                    options["draft_model"] = genai.draft_model(self.models.draft, self.draft_device, **self._properties)
-                elif settings.how.pipeline == "lookup":
-                    options["prompt_lookup"] = True
+                options = self._options(settings.how.pipeline)
                 scheduler = scheduler_config()
                 self._batcher = genai.ContinuousBatchingPipeline(self.models.target, scheduler, self.device, options)
             except RuntimeError as error:
@@ -40,12 +33,7 @@ class BatchingEngine(GenAIEngine):
 
     def generate_together(self, prompts: list[Messages], settings: Settings) -> list[Result]:
         """All are sent at one moment, which their times count from. Guesses and rounds are not counted."""
-        if objection := self.objection(settings):
-            raise DraftlabError(f"{objection}. Leave this method out.")
-        uses_draft = settings.uses_draft(self.models)
-        texts = [self._admit(p, settings, speculates=settings.how.speculates, uses_draft=uses_draft) for p in prompts]
-        if uses_draft and self.models.draft:
-            check_room(max(map(len, texts)), settings.max_new_tokens, context_length(self.models.draft), "draft")
+        texts = [self._admit_for_genai(prompt, settings) for prompt in prompts]
         pipe, config = self._pipeline(settings), _config(settings, self.codec.stop_tokens)
         arrivals: list[list[tuple[int, float]]] = [[] for _ in texts]
         began = perf_counter()

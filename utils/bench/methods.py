@@ -13,7 +13,7 @@ from ..decoding.lookahead import Lookahead
 from ..errors import DraftlabError, one_line
 from ..progress import say
 from ..runtimes import NumpyEngine, Settings
-from ..runtimes.settings import genai_speculates, no_paging
+from ..runtimes.choice import choose_engine, genai_speculates, no_paging
 from .digest import digest
 
 NAMED = {
@@ -78,7 +78,7 @@ class OwnMethod:
     @property
     def engine(self) -> str:
         """Where GenAI cannot speculate, the numpy engine runs its methods."""
-        return "numpy" if self.settings.how.speculates and not genai_speculates() else self._like[0]
+        return choose_engine(self.settings) if self._like[0] == "genai" else "numpy"
 
     @property
     def settings(self) -> Settings:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..decoding.loop import check_room
+from ..decoding.generation import check_room
 from ..devices import describe_machine, resolve_device
 from ..errors import DraftlabError, check_number
 from ..models import LocalPair, Pair, find_pair

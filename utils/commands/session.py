@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DraftlabError
-from ..storage import expand
+from ..progress import say
+from ..storage import expand, preferred
 from .flags import PRECISIONS, add_pair_and_device
 
 if TYPE_CHECKING:
-    from ..models import Pair
+    from ..models import LocalPair, Pair
     from ..runtimes import Settings
     from ..runtimes.base import Engine
 
@@ -107,48 +108,53 @@ def _settings(args: argparse.Namespace, pair: "Pair", on_npu: bool) -> "Settings
     return settings
 
 
-def start(args: argparse.Namespace, own: Sequence[str] = ()) -> tuple["Engine", "Settings"]:
-    """Everything that can be refused without the models is refused before they are fetched."""
-    from ..devices import resolve_device
-    from ..models import find_pair, prepare
+def _pair(args: argparse.Namespace, own: Sequence[str]) -> "Pair":
+    from ..models import find_pair
     from ..models.pairs import own_pair
-    from ..progress import say
-    from ..runtimes import GenAIEngine, NumpyEngine, npu
-    from ..runtimes.caches.stateful import check_not_npu
-    from ..runtimes.settings import no_paging
-    from ..storage import preferred
 
     if own and args.pair:
         raise DraftlabError("Give either --pair or TARGET DRAFT, not both.")
     pair = own_pair(*own) if own else find_pair(args.pair or preferred("pair"))
-    pair = replace(pair, thinking=pair.thinking or args.thinking)
+    return replace(pair, thinking=pair.thinking or args.thinking)
+
+
+def _fetch(args: argparse.Namespace, pair: "Pair", device: str, with_draft: bool) -> "LocalPair":
+    from ..models import prepare
+
+    if args.precision != "fastest":
+        return prepare(pair, trust_remote_code=args.trust_remote_code, precision=args.precision, with_draft=with_draft)
+    from ..bench import resolve_precision
+
+    models = prepare(pair, trust_remote_code=args.trust_remote_code, with_draft=with_draft)
+    return models.with_target(resolve_precision(models, device))
+
+
+def start(args: argparse.Namespace, own: Sequence[str] = ()) -> tuple["Engine", "Settings"]:
+    """Everything that can be refused without the models is refused before they are fetched."""
+    from ..devices import resolve_device
+    from ..runtimes import GenAIEngine, NumpyEngine, choice, npu
+
+    pair = _pair(args, own)
     device = resolve_device(args.device or preferred("device"))
     draft_device = resolve_device(args.draft_device or device)
-    on_npu = npu.is_npu(device, draft_device)
-    settings = _settings(args, pair, on_npu)
-    settings.check_devices(device, draft_device)
-    if args.engine == "genai" and settings.genai_objection:
-        raise DraftlabError(f"{settings.genai_objection}. Use --engine numpy.")
-    if not args.engine and settings.genai_objection == no_paging():
-        say(f"{no_paging()}. Using the numpy engine.")
-    ours = args.engine == "numpy" or settings.genai_objection or (args.schema and not args.engine and not on_npu)
-    if ours:
-        check_not_npu(device, draft_device)
-    with_draft, fastest = settings.how.uses_draft, args.precision == "fastest"
+    devices = device, draft_device
+    settings = _settings(args, pair, npu.is_npu(*devices))
+    with_draft = settings.how.uses_draft
+
+    settings.check_devices(*devices)
+    choice.choose_engine(settings, devices, args.engine)
     npu.check_before_download(pair, device, draft_device if with_draft else None, args.precision)
+    if not args.engine and choice.lacks_paging(settings):
+        say(f"{choice.no_paging()}. Using the numpy engine.")
 
-    precision = "ordinary" if fastest else args.precision
-    models = prepare(pair, trust_remote_code=args.trust_remote_code, precision=precision, with_draft=with_draft)
-    if fastest:
-        from ..bench import resolve_precision
-
-        models = models.with_target(resolve_precision(models, device))
-    genai = None if ours else GenAIEngine(models, device, draft_device)
-    engine = (
-        genai if genai and (args.engine or not genai.objection(settings)) else NumpyEngine(models, device, draft_device)
-    )
-    if isinstance(engine, NumpyEngine) and settings.method == "auto" and engine.profile.integer_pays:
-        say(f"Tip: {engine.profile.format_reason}.")
+    models = _fetch(args, pair, device, with_draft)
+    engine: Engine
+    if choice.choose_engine(settings, devices, args.engine, models) == "genai":
+        engine = GenAIEngine(models, *devices)
+    else:
+        engine = NumpyEngine(models, *devices)
+        if settings.method == "auto" and engine.profile.suggests_integer:
+            say(f"Tip: {engine.profile.format_reason}.")
     if args.thinking and (pair.template or "enable_thinking" not in engine.codec.tokenizer.chat_template):
         say(f"--thinking changes nothing: the prompt format of {pair.target} has no such switch.")
     return engine, settings
@@ -172,8 +178,9 @@ def prompt_exit() -> Iterator[None]:
         raise KeyboardInterrupt
 
     timer = threading.Timer(1, leave)
-    ours = threading.current_thread() is threading.main_thread()
-    if ours := ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    ours = in_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if ours:
         signal.signal(signal.SIGINT, interrupted)
     try:
         yield

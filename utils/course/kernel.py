@@ -6,14 +6,14 @@ Stop ends a streamed answer, and where GenAI cannot speculate, the course's nump
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
 
 import openvino_genai as genai
 
 from ..progress import say
-from ..runtimes.settings import genai_speculates, no_paging
+from ..runtimes.choice import genai_speculates, no_paging
+from ..runtimes.genai import wait_out
 from ..stopping import ANSWER_KEPT, drop_signal_stack, stoppable
 from .stand_in import Draft, SpeculativePipeline
 
@@ -40,9 +40,7 @@ def _with_stop(generate: Callable[..., Any]) -> Callable[..., Any]:
                     wait([job], timeout=0.2)  # on Windows, a wait without a timeout cannot be interrupted
             finally:
                 stopped.set()
-                while not job.done():  # the pipeline cannot be used until GenAI has heard
-                    with suppress(KeyboardInterrupt):
-                        wait([job], timeout=0.2)
+                wait_out(job)
             return job.result()
 
     return stoppable_generate

@@ -48,8 +48,10 @@ class Ledger:
 
     def close(self, tokens: float) -> None:
         seconds = self.drafting + self.checking
-        self.gained, self.spent = 0.9 * self.gained + tokens, 0.9 * self.spent + seconds
-        self.idle, self.drafting = 0.0 if self.drafting else self.idle + seconds, 0.0
+        self.gained = 0.9 * self.gained + tokens
+        self.spent = 0.9 * self.spent + seconds
+        self.idle = 0.0 if self.drafting else self.idle + seconds
+        self.drafting = 0.0
 
 
 class Auto(Lookahead):
@@ -176,9 +178,8 @@ class Auto(Lookahead):
 
     def _saving(self, drafter: Drafter, chance: float) -> float:
         """The seconds a token that this drafter saves at its best K, if each guess has this chance."""
-        step, t = drafter.step(self.costs), self.costs.target_pass
-        gained = np.cumsum(chance ** np.arange(MAX_GUESSES + 1))
-        return float(t(1) - min((k * step + t(k + 1)) / gained[k] for k in range(MAX_GUESSES + 1)))
+        seconds, _ = self.costs.best_static(chance, drafter.step(self.costs), MAX_GUESSES)
+        return self.costs.target_pass(1) - seconds
 
     def _reading_time(self, drafter: Drafter, room: int) -> float:
         """The most seconds that a drafter may spend on the text so far."""

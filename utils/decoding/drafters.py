@@ -10,8 +10,6 @@ from ..errors import DraftlabError, check_count
 from .model import FORCED, Array, Costs, Guess, Model, check_logits, logits_after, shared_prefix, takes_trees
 from .sampling import GREEDY, Dice, Sampling, softmax
 
-__all__ = ["Drafter", "ForcedDrafter", "Guess", "ModelDrafter", "SuffixDrafter"]
-
 Branch = tuple[int, ...]  # guessed tokens that follow the text
 
 

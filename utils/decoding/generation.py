@@ -34,7 +34,9 @@ class Recorder:
         self.begin()
 
     def begin(self) -> None:
-        self._began, self._seconds, self.width = perf_counter(), {"draft": 0.0, "target": 0.0}, 0
+        self._began = perf_counter()
+        self._seconds = {"draft": 0.0, "target": 0.0}
+        self.width = 0
 
     @contextmanager
     def timing(self, whose: str) -> Iterator[None]:
@@ -46,7 +48,9 @@ class Recorder:
         """`new` is what joined the text. The guesses are listed with the accepted ones first."""
         order = [*path, *(node for node in range(len(proposal)) if node not in path)]
         judged = [Token(proposal[i].token, "accepted" if i in path else "rejected", proposal[i].source) for i in order]
-        kind = "corrected" if proposal.children(path[-1] if path else -1) else "bonus" if path else "plain"
+        kind = "bonus" if path else "plain"
+        if proposal.children(path[-1] if path else -1):  # a guess for this place was turned down
+            kind = "corrected"
         settled = [*judged[: len(path)], Token(new[-1], kind, "target")][: len(new)]
         parents = None if proposal.is_chain else [[-1, *order].index(proposal.parents[i]) - 1 for i in order]
         seconds = self._seconds["draft"], self._seconds["target"], perf_counter() - self._began
@@ -90,9 +94,14 @@ class Generation:
             sampling = replace(sampling, constraint=Constraint(grammar, len(prompt)))
         if verify is None:
             sampling = replace(sampling, noise=Noise(seed))
-        self.target, self.drafters, self.lookahead = target, [adopt(d) for d in drafters], lookahead or Static()
-        self.sampling, self.verifier, self.stop_tokens = sampling, verify, stop_tokens
-        self.dice, self.trace = dice or SeededDice(seed), trace or Trace()
+        self.target = target
+        self.drafters = [adopt(drafter) for drafter in drafters]
+        self.lookahead = lookahead or Static()
+        self.sampling = sampling
+        self.verifier = verify
+        self.stop_tokens = stop_tokens
+        self.dice = dice or SeededDice(seed)
+        self.trace = trace or Trace()
         self.text = [int(token) for token in prompt]
         self.end = len(self.text) + max_new_tokens
         self.finished = False
@@ -108,7 +117,8 @@ class Generation:
         self.trace.reused = min(shared_prefix(self.target.tokens, text), len(text) - rows)
         with self._recorder.timing("target"):
             logits = check_logits(logits_after(self.target, text, rows), "target")
-        self._recorder.width, self._unread = len(text) - self.trace.reused, (list(text), logits)
+        self._recorder.width = len(text) - self.trace.reused
+        self._unread = list(text), logits
         for drafter in self.drafters:
             drafter.start(logits.shape[1], self.sampling, self.dice)
         self._tell_drafters(text, 0)
@@ -123,7 +133,8 @@ class Generation:
         room = self.end - len(self.text) - 1  # the target adds one token of its own
         with self._recorder.timing("draft"):
             if self._unread:
-                (prompt, logits), self._unread = self._unread, None
+                prompt, logits = self._unread
+                self._unread = None
                 self.lookahead.trees = takes_trees(self.target)
                 self.lookahead.start(self.drafters, prompt, logits, self.end - len(prompt))
             guesses = self.lookahead.propose(self.text, room)
@@ -178,12 +189,14 @@ class Generation:
 
     def _extend(self, proposal: Proposal, path: Sequence[int], following: int) -> Round:
         """Add the round's tokens to the text, up to any stop token."""
-        new, position = [*(proposal[node].token for node in path), following], len(self.text)
-        new = new[: next((i + 1 for i, token in enumerate(new) if token in self.stop_tokens), None)]
-        for token in new:
+        position = len(self.text)
+        for token in [*(proposal[node].token for node in path), following]:
             if not self.sampling.permits(self.text, token):
                 raise DraftlabError("The grammar allows no way to go on from this answer. Simplify it, or its schema.")
             self.text.append(token)
+            if token in self.stop_tokens:
+                break
+        new = self.text[position:]
         if self.sampling.constraint:
             self.sampling.constraint.settle(new)
         self.finished = len(self.text) == self.end or self.text[-1] in self.stop_tokens

@@ -3,13 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from .drafters import Drafter
-from .generation import Generation, check_room
+from .generation import Generation
 from .lookahead import Lookahead
 from .model import Model, Round, Token, Trace
 from .sampling import GREEDY, Dice, Grammar, Sampling
 from .verify import Verifier, verify_tokens
-
-__all__ = ["check_room", "decode", "speculate"]
 
 
 def speculate(generation: Generation) -> Round:

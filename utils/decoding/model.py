@@ -109,6 +109,12 @@ class Costs:
     def draft_pass(self, n: int = 1) -> float:
         return _cost(self.draft, n)
 
+    def best_static(self, alpha: float, step: float, most: int) -> tuple[float, int]:
+        """The least seconds a token from a fixed K of up to `most`, and that K. Each guess takes `step` seconds."""
+        tokens = np.cumsum(alpha ** np.arange(most + 1))
+        seconds = np.array([k * step + self.target_pass(k + 1) for k in range(most + 1)]) / tokens
+        return float(seconds.min()), int(seconds.argmin())
+
 
 def _cost(curve: Sequence[float], n: int) -> float:
     if n <= len(curve):

@@ -4,21 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .drafters import Drafter, Guess
+from .drafters import Drafter
 from .lookahead import Lookahead
 from .loop import decode
-from .model import Costs, Model, Proposal, Trace, logits_after
+from .model import Costs, Guess, Model, Proposal, Trace, logits_after
 from .sampling import softmax
 from .toys import ToyModel
 
 
 def tokens_per_round(alpha: float, k: int) -> float:
     return sum(alpha**i for i in range(k + 1))
-
-
-def memory_bound_speedup(block_efficiency: float, k: int, size_ratio: float) -> float:
-    """The speed-up if every pass cost only the reading of its model's weights."""
-    return block_efficiency / (k * size_ratio + 1)
 
 
 @dataclass(frozen=True)

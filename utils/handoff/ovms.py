@@ -5,7 +5,7 @@ from shlex import quote
 from ..errors import DraftlabError
 from ..models import LocalPair, Pair
 from ..models.checks import check_convertible, check_rewinds
-from ..runtimes import GenAIEngine, Settings
+from ..runtimes.choice import draft_objection
 from .model import Model, check_vocabularies
 from .script import HOST, SIDES, Plan, ask, comment, compare, start
 
@@ -26,9 +26,10 @@ def check(target: Model, draft: Model, device: str) -> None:
         if not model.source.ready() and model.source.needs_export:
             check_convertible(model.source.config(), model.name)
     check_vocabularies("OpenVINO Model Server", target, draft, slack=None)
-    if (first := target.source.ready()) and (second := draft.source.ready()):  # this needs the converted tokenizers
-        engine = GenAIEngine(LocalPair(Pair(target.name, target.name, draft.name), first, second))
-        if objection := engine.objection(Settings(method="static")):
+    first, second = target.source.ready(), draft.source.ready()
+    if first and second:  # this needs the converted tokenizers
+        models = LocalPair(Pair(target.name, target.name, draft.name), first, second)
+        if objection := draft_objection(models):
             raise DraftlabError(f"OpenVINO Model Server cannot run this pair. {objection}. Choose another draft.")
 
 

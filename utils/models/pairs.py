@@ -6,9 +6,7 @@ from numbers import Real
 from typing import Any
 
 from ..errors import DraftlabError
-from ..storage import DEFAULTS
 
-DEFAULT_PAIR = DEFAULTS["pair"]
 _FIELDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("name", "target_precision", "draft_precision", "note"), (str, "a string")),
     **dict.fromkeys(("download_gb", "memory_gb"), (Real | None, "a number or None")),

@@ -2,6 +2,7 @@
 
 from .caches.open_cache import OpenCacheModel
 from .caches.stateful import FULL_PRECISION, StatefulModel
+from .choice import genai_speculates
 from .compare import compare_text
 from .engine import NumpyEngine
 from .genai import GenAIEngine, run_pipeline, scheduler_config
@@ -9,7 +10,7 @@ from .profile.calibration import calibrate
 from .profile.passes import measure_passes
 from .profile.profile import Profile
 from .result import Cancel, Result
-from .settings import Settings, genai_speculates
+from .settings import Settings
 from .text.codec import Codec
 
 __all__ = [

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from threading import RLock
 from typing import Any, ClassVar
 
-from ..decoding.loop import check_room
+from ..decoding.generation import check_room
 from ..devices import resolve_device
 from ..errors import DraftlabError, check_type
 from ..models import LocalPair

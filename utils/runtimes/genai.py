@@ -18,18 +18,20 @@ from weakref import WeakKeyDictionary
 
 import openvino_genai as genai
 
-from ..decoding.loop import check_room
+from ..decoding.generation import check_room
 from ..decoding.model import shared_prefix
 from ..errors import DraftlabError, check_type, one_line
 from ..models.store import context_length
 from ..progress import say
 from ..stopping import ANSWER_KEPT, drop_signal_stack, stoppable
 from .base import Engine
+from .caches.pages import with_few_kernels
 from .caches.stateful import properties_for
+from .choice import draft_objection, genai_objection, genai_speculates
 from .npu import GRAPH, beside_npu, check_graph, is_npu
 from .result import OnText, Result, collect
-from .settings import Settings, genai_speculates
-from .text.codec import Codec, as_tensor, load_tokenizer
+from .settings import Settings
+from .text.codec import Codec, as_tensor
 from .text.grammar import breach
 from .text.prompt import Prompt
 
@@ -106,7 +108,7 @@ def run_pipeline(
             result = collect(arrivals(), codec, ids, [stop] if isinstance(stop, str) else stop, on_text, stop_tokens)
         except KeyboardInterrupt:
             relay.wanted = False
-            _wait_out(job)
+            wait_out(job)
             raise
         finally:
             relay.wanted = False
@@ -117,7 +119,7 @@ def run_pipeline(
     return _with_counts(result, tally, config)
 
 
-def _wait_out(job: Future[Any]) -> None:
+def wait_out(job: Future[Any]) -> None:
     """GenAI hears of an interrupt only when it has a token to hand over, and cannot be used until then."""
     while not job.done():
         with suppress(KeyboardInterrupt):
@@ -159,28 +161,36 @@ def _generate_and_tally(
 
 def _with_counts(result: Result, tally: _Tally, config: genai.GenerationConfig) -> Result:
     """GenAI's own totals leave out its last round, and take in those that it ran before it heard of a stop string."""
-    gained = tally.gained
-    starts = [done for done in accumulate(gained[:-1]) if done < len(result.token_ids)]  # the text before each round
-    if tally.draft_steps is not None:
-        steps = tally.draft_steps - 1  # a guess each, after the prefill
-        surplus = sum(max(tokens - 1, 1) for tokens in gained[len(starts) + 1 :])
-        most = max(steps, tally.draft_tokens) - surplus
-    elif config.max_ngram_size:  # lookup keeps no counts, and pads every round to K guesses
-        most = len(starts) * config.num_assistant_tokens
-    else:
-        return replace(result, rounds=len(result.token_ids) - 1, reused_tokens=None)
+    written = len(result.token_ids)
+    if tally.draft_steps is None and not config.max_ngram_size:
+        return replace(result, rounds=written - 1, reused_tokens=None)
+    starts = [done for done in accumulate(tally.gained[:-1]) if done < written]  # the text before each round
+    rounds = len(starts)
+    accepted = written - 1 - rounds
+
+    guesses = _guesses_made(tally, rounds, config)
     k = config.num_assistant_tokens or config.max_new_tokens
     rooms = [min(k, config.max_new_tokens - done - 1) for done in starts]
-    if starts and (unused := sum(gained[: len(starts) + 1]) - len(result.token_ids)) > 0:
+    unused = sum(tally.gained[: rounds + 1]) - written
+    if rounds and unused > 0:
         # As in the numpy engine, a round that a stop string cut short counts as if the budget had ended there.
-        most, rooms[-1] = most - unused, len(result.token_ids) - starts[-1] - 1
-    drafted, accepted = min(most, sum(rooms)), len(result.token_ids) - 1 - len(starts)
-    return replace(result, drafted=max(drafted, accepted), accepted=accepted, rounds=len(starts), reused_tokens=None)
+        guesses -= unused
+        rooms[-1] = written - starts[-1] - 1
+    drafted = max(min(guesses, sum(rooms)), accepted)
+    return replace(result, drafted=drafted, accepted=accepted, rounds=rounds, reused_tokens=None)
+
+
+def _guesses_made(tally: _Tally, rounds: int, config: genai.GenerationConfig) -> int:
+    """At most this many, in the first `rounds` rounds."""
+    if tally.draft_steps is None:  # lookup keeps no counts, and pads every round to K guesses
+        return int(rounds * config.num_assistant_tokens)
+    in_all = max(tally.draft_steps - 1, tally.draft_tokens)  # each step after the prefill is a guess
+    in_later_rounds = sum(max(tokens - 1, 1) for tokens in tally.gained[rounds + 1 :])
+    return in_all - in_later_rounds
 
 
 BLOCK = 32  # tokens in a block of GenAI's cache
 NPU_PROMPT = 1024  # GenAI's default for MAX_PROMPT_LEN
-_PROBE = "Could you please tell me something about OpenVINO.GenAI?"  # the text on which GenAI compares tokenizers
 
 
 def scheduler_config(prefix_caching: bool = False) -> genai.SchedulerConfig:
@@ -241,23 +251,26 @@ class GenAIEngine(Engine):
         return is_npu(self.device, self.draft_device)
 
     @cached_property
-    def _tokenizer_mismatch(self) -> str | None:
-        """GenAI's own test, whose refusal does not say what differs."""
-        assert self.models.draft is not None
-        tokenizers = self.codec.tokenizer, load_tokenizer(self.models.draft)
-        for name in ("eos", "bos", "pad"):
-            target, draft = (getattr(tokenizer, f"get_{name}_token_id")() for tokenizer in tokenizers)
-            if target != draft:
-                return f"GenAI needs one {name.upper()} id, but the target's is {target} and the draft's is {draft}"
-        target, draft = (tokenizer.encode(_PROBE).input_ids.size for tokenizer in tokenizers)
-        if target != draft:
-            return f"GenAI needs equal tokenizers, but a text is {target} tokens to the target and {draft} to the draft"
-        return None
+    def _draft_objection(self) -> str | None:
+        return draft_objection(self.models)
 
-    def objection(self, settings: Settings) -> str | None:
-        """Why the numpy engine has to run this instead, if it has to."""
-        with_draft = settings.how.uses_draft and self.models.draft is not None
-        return settings.genai_objection or (self._tokenizer_mismatch if with_draft else None)
+    def _admit_for_genai(self, prompt: Prompt, settings: Settings) -> list[int]:
+        """The prompt's tokens, if GenAI can run this generation exactly."""
+        settings.check_devices(self.device, self.draft_device)
+        if objection := genai_objection(settings):
+            raise DraftlabError(f"{objection}. Use the numpy engine.")
+        uses_draft = settings.uses_draft(self.models)
+        ids = self._admit(prompt, settings, speculates=settings.how.speculates, uses_draft=uses_draft)
+        if self._on_npu and len(ids) > (most := int(self._properties.get("MAX_PROMPT_LEN", NPU_PROMPT))):
+            raise DraftlabError(
+                f"The prompt has {len(ids):,} tokens, and an NPU takes {most:,}. "
+                "Shorten it, use CPU, or give the engine a larger MAX_PROMPT_LEN in its properties."
+            )
+        if uses_draft and self.models.draft:
+            check_room(len(ids), settings.max_new_tokens, context_length(self.models.draft), "draft")
+            if self._draft_objection:
+                raise DraftlabError(f"{self._draft_objection}. Use the numpy engine.")
+        return ids
 
     def unload(self) -> None:
         with self._alone():
@@ -277,20 +290,27 @@ class GenAIEngine(Engine):
             ) from error
         drop_signal_stack()
         # Only a confidence threshold makes GenAI look at the draft's logits.
-        method, steps = ("dynamic", 4) if kind == "draft" else (settings.method, 1)
-        self._check_logits([0], Settings(method=method, max_new_tokens=steps))
+        if kind == "draft":
+            self._check_logits([0], Settings(method="dynamic", max_new_tokens=4))
+        else:
+            self._check_logits([0], Settings(method=settings.method, max_new_tokens=1))
         self._kind = kind, prefix_caching
 
-    def _open(self, kind: str | None, prefix_caching: bool) -> tuple[genai.LLMPipeline, bool]:
-        """The pipeline, and whether our scheduler runs its cache."""
-        target = self.models.target
-        options = properties_for(target, self._properties_on(self.device, target))
+    def _options(self, kind: str | None) -> dict[str, Any]:
+        """The keyword arguments that make one of GenAI's pipelines of this kind."""
+        options = properties_for(self.models.target, self._properties_on(self.device, self.models.target))
         if kind == "draft":
             assert self.models.draft is not None
             for_draft = self._properties_on(self.draft_device, self.models.draft)
             options["draft_model"] = genai.draft_model(self.models.draft, self.draft_device, **for_draft)
         elif kind == "lookup":
             options["prompt_lookup"] = True
+        return options
+
+    def _open(self, kind: str | None, prefix_caching: bool) -> tuple[genai.LLMPipeline, bool]:
+        """The pipeline, and whether our scheduler runs its cache."""
+        target = self.models.target
+        options = self._options(kind)
         own_backend = "scheduler_config" in options or options.get("ATTENTION_BACKEND") == "SDPA"
         if genai_speculates() and not (self._on_npu or own_backend):
             try:
@@ -306,7 +326,8 @@ class GenAIEngine(Engine):
         """Those for one model, if it can run on this device."""
         if is_npu(device):
             check_graph(folder / GRAPH, folder.name)
-        return beside_npu(self._properties, device) if self._on_npu else self._properties
+        properties = beside_npu(self._properties, device) if self._on_npu else self._properties
+        return with_few_kernels(device, properties)
 
     def _check_logits(self, text: list[int], settings: Settings) -> None:
         """Raise if NaN turns up in a greedy run from `text`. Having GenAI always look would slow what is timed."""
@@ -317,24 +338,13 @@ class GenAIEngine(Engine):
 
     def generate(self, prompt: Prompt, settings: Settings | None = None, on_text: OnText = None) -> Result:
         settings = self._check_arguments(settings, on_text)
-        settings.check_devices(self.device, self.draft_device)
-        if objection := settings.genai_objection:
-            raise DraftlabError(f"{objection}. Use the numpy engine.")
-        uses_draft, remembers = settings.uses_draft(self.models), not (isinstance(prompt, str) or self._on_npu)
+        remembers = not (isinstance(prompt, str) or self._on_npu)
         with self._alone():
-            ids = self._admit(prompt, settings, speculates=settings.how.speculates, uses_draft=uses_draft)
-            if self._on_npu and len(ids) > (most := int(self._properties.get("MAX_PROMPT_LEN", NPU_PROMPT))):
-                raise DraftlabError(
-                    f"The prompt has {len(ids):,} tokens, and an NPU takes {most:,}. "
-                    "Shorten it, use CPU, or give the engine a larger MAX_PROMPT_LEN in its properties."
-                )
-            if uses_draft and self.models.draft:
-                check_room(len(ids), settings.max_new_tokens, context_length(self.models.draft), "draft")
-            if objection := self.objection(settings):
-                raise DraftlabError(f"{objection}. Use the numpy engine.")
+            ids = self._admit_for_genai(prompt, settings)
             self._load(settings, remembers)
             # GenAI does not say what it reused. It keeps at least the whole blocks of the last turn.
-            reused, self._cached = shared_prefix(self._cached or [], ids[:-1]) // BLOCK * BLOCK, None
+            reused = shared_prefix(self._cached or [], ids[:-1]) // BLOCK * BLOCK
+            self._cached = None
             config = _config(settings, self.codec.stop_tokens)
             try:
                 result = run_pipeline(self._pipe, self.codec, prompt, config, stop=settings.stop, on_text=on_text)

@@ -18,6 +18,11 @@ def is_npu(*devices: str) -> bool:
     return any(device.startswith("NPU") for device in devices)
 
 
+def check_not_npu(*devices: str) -> None:
+    if is_npu(*devices):
+        raise DraftlabError("The numpy engine needs dynamic shapes, which the NPU lacks. Choose CPU or GPU.")
+
+
 def beside_npu(properties: Mapping[str, Any], device: str) -> dict[str, Any]:
     """The properties for one model of a pipeline that has a model on an NPU."""
     if is_npu(device):

@@ -1,13 +1,9 @@
 """What to generate: the one table of methods, and the settings that both engines take."""
 
-import platform
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-import openvino_genai as genai
 
 from ..decoding import Auto, Costs, Drafter, Lookahead, Sampling, Static, SuffixDrafter, Threshold
 from ..decoding.lookahead import THRESHOLD
@@ -17,25 +13,6 @@ from ..models.store import read_config
 from ..progress import say
 from .npu import is_npu
 from .text.grammar import Lark, checked_schema
-
-
-@cache
-def refusal() -> str:
-    """GenAI refuses a scheduler that it lacks before it looks for a model, so the question needs none."""
-    try:
-        genai.LLMPipeline(Path(__file__).with_name("no model"), "CPU", scheduler_config=genai.SchedulerConfig())
-    except RuntimeError as error:
-        return str(error)
-    return ""
-
-
-def genai_speculates() -> bool:
-    """Whether GenAI takes `draft_model`, `prompt_lookup` and `scheduler_config` here. Its builds for ARM do not."""
-    return "requires PagedAttention" not in refusal()
-
-
-def no_paging(verb: str = "speculate") -> str:
-    return f"GenAI cannot {verb} here, because its build for {platform.machine()} has no paged attention"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,29 +108,9 @@ class Settings:
         """The method's row in the table."""
         return METHODS[self.method]
 
-    @property
-    def needs_draft(self) -> bool:
-        """Whether the method loads the pair's draft, if it has one."""
-        return self.how.uses_draft
-
     def uses_draft(self, models: LocalPair) -> bool:
         """Whether the method will ask these models for their draft."""
         return self.how.needs_draft or (self.how.uses_draft and models.draft is not None)
-
-    @property
-    def genai_objection(self) -> str | None:
-        """Why GenAI cannot run this, if it cannot."""
-        if self.how.pipeline is None:
-            return f"GenAI has no method {self.method}"
-        if isinstance(self.schema, Lark):
-            return "Tool calls are not passed to GenAI"
-        if self.how.speculates and not genai_speculates():
-            return no_paging()
-        if self.sampling.greedy or not self.how.speculates:
-            return None
-        if self.how.uses_draft:
-            return "GenAI's sampling with a draft model does not keep the target's distribution"
-        return "GenAI's prompt lookup is used for greedy decoding only"
 
     def check_pair(self, pair: Pair) -> None:
         if self.schema is not None and pair.thinking:

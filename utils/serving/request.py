@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from ..decoding.loop import check_room
+from ..decoding.generation import check_room
 from ..errors import DraftlabError
 from ..runtimes import Codec, Settings
 from ..runtimes.base import Engine
+from ..runtimes.choice import genai_objection
 from ..runtimes.text.prompt import Message, Prompt, Raw, as_messages, text_of
 from .errors import Refusal
 from .structured import Structured, ToolCall
@@ -192,9 +193,9 @@ def read(data: bytes, chat: bool, engine: Engine, defaults: Settings, opening: S
     settings = _settings(body, defaults, prompt_tokens, engine.codec.context, schema)
     if engine.name == "genai" and calls:
         raise Refusal(400, "tools need the numpy engine. Serve with that one.", "tools", "unsupported_parameter")
-    if engine.name == "genai" and settings.genai_objection:
+    if engine.name == "genai" and (objection := genai_objection(settings)):
         fix = "Set temperature to 0, or serve with the numpy engine"
-        raise Refusal(400, f"{settings.genai_objection}. {fix}.", "temperature", "unsupported_value")
+        raise Refusal(400, f"{objection}. {fix}.", "temperature", "unsupported_value")
     if engine.name == "genai" and not body.cache_prompt:  # only a string gets a pipeline that does not cache
         if not (isinstance(prompt, list) and len(prompt) == 1):
             message = "With GenAI, cache_prompt can be false only for a single message. Serve with the numpy engine."

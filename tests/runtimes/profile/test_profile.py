@@ -21,6 +21,11 @@ from utils.runtimes.profile import calibration, passes
 HELLO = [{"role": "user", "content": "the quick brown fox"}]
 
 
+@pytest.fixture(scope="module")
+def fixed_timings():
+    """Here calibration is the real one."""
+
+
 @pytest.fixture
 def models(mini_pair, empty_home):
     return prepare(mini_pair)
@@ -198,6 +203,7 @@ def test_the_prediction_is_the_formulas(models):
 def test_the_reader_is_told_when_the_integer_target_would_pay(models, changes, pays):
     profile = replace(calibrate(models), **{"machine": "Acme", "instructions": (), **changes})
     assert ("--precision integer" in str(profile)) == pays
+    assert profile.integer_pays == (pays and "integer_gain" in changes)  # the flags alone never change the weights
 
 
 def test_the_command_prints_it_and_its_json_opens_anywhere(mini_pair, models, timings, tmp_path, capsys):

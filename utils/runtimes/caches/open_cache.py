@@ -42,11 +42,9 @@ class OpenCacheModel:
         folder, self.least_width = Path(folder), least_width
         check_count("least_width", least_width)
         config = read_config(folder)
-        self._window, self.context, self._chunk = (
-            sliding_window(config),
-            context_length(folder),
-            chunk_for(folder, "CPU"),
-        )
+        self.context = context_length(folder)
+        self._window = sliding_window(config)
+        self._chunk = chunk_for(folder, "CPU")
         # In any precision but f32, each pass would convert the arrays.
         properties = {"INFERENCE_PRECISION_HINT": "f32", **FEW_KERNELS, **(properties or {})}
         self.group = properties.get(GROUP)  # None is OpenVINO's own choice
@@ -85,14 +83,6 @@ class OpenCacheModel:
     @property
     def capacity(self) -> int:
         return len(self._hidden)
-
-    @property
-    def slots(self) -> list[bool]:
-        """As in `StatefulModel`, but there are never holes."""
-        return [True] * len(self.tokens)
-
-    def compact(self) -> None:
-        """There is nothing to clear."""
 
     def pretend(self, length: int) -> None:
         """Hold a meaningless text of this length, without reading one. For timing."""

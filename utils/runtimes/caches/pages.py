@@ -5,8 +5,10 @@ import math
 import mmap
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +20,11 @@ LARGE_BYTES = 4 << 20  # below this, reusing the heap's pages is quicker than ta
 # leave room for the widths that rounds use. oneDNN reads its own from the environment, when it first compiles.
 FEW_KERNELS = {"CPU_RUNTIME_CACHE_CAPACITY": 200}
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "100")
+
+
+def with_few_kernels(device: str, properties: Mapping[str, Any]) -> dict[str, Any]:
+    """The reader's own limit takes the place of ours, and other devices do not know the property."""
+    return {**FEW_KERNELS, **properties} if device == "CPU" else dict(properties)
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:

@@ -13,8 +13,8 @@ from ...decoding.model import Array, Model
 from ...devices import core, has_avx512, resolve_device
 from ...errors import DraftlabError, check_count, one_line
 from ...models.store import MANIFEST, context_length, read_config
-from ..npu import is_npu
-from .pages import release_pages
+from ..npu import check_not_npu
+from .pages import release_pages, with_few_kernels
 
 # f32 arithmetic, and no quantising of the cache or of activations: a token's logits barely depend on its pass.
 FULL_PRECISION = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
@@ -45,11 +45,6 @@ def properties_for(folder: Path, properties: Mapping[str, Any] | None) -> dict[s
     return {**({"INFERENCE_PRECISION_HINT": "f32"} if is_integer(folder) else {}), **(properties or {})}
 
 
-def check_not_npu(*devices: str) -> None:
-    if is_npu(*devices):
-        raise DraftlabError("The numpy engine needs dynamic shapes, which the NPU lacks. Choose CPU or GPU.")
-
-
 def check_feed(model: Model, tokens: Sequence[int], rows: int) -> None:
     check_count("rows", rows)
     if rows > len(tokens):
@@ -70,7 +65,7 @@ class StatefulModel:
     def __init__(self, folder: Path, device: str = "CPU", properties: Mapping[str, Any] | None = None) -> None:
         device = resolve_device(device)
         check_not_npu(device)
-        properties = properties_for(Path(folder), properties)
+        properties = with_few_kernels(device, properties_for(Path(folder), properties))
         if device.startswith("GPU"):
             properties.setdefault("KV_CACHE_PRECISION", "f16")  # `compact` cannot read a GPU's compressed cache
         try:

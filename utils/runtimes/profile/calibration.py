@@ -18,8 +18,9 @@ from ...progress import say
 from ...stopping import TIMING_KEPT, stoppable
 from ...versions import library_versions
 from ..caches.loading import LoadedModel, Loading, candidates
-from ..caches.stateful import StatefulModel, check_not_npu, format_of
-from ..settings import genai_speculates
+from ..caches.stateful import StatefulModel, format_of
+from ..choice import genai_speculates
+from ..npu import check_not_npu
 from .passes import disagrees, logit_drift, measure_costs, measure_passes, typical
 from .profile import Profile
 

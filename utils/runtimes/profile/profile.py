@@ -9,7 +9,6 @@ from typing import Any
 from ... import storage
 from ...decoding import Costs
 from ...decoding.lookahead import MAX_GUESSES
-from ...decoding.theory import tokens_per_round
 from ...errors import DraftlabError
 from ..caches.loading import Loading
 from ..caches.open_cache import CACHE, GROUP
@@ -57,9 +56,14 @@ class Profile:
 
     @property
     def integer_pays(self) -> bool:
-        """By the clock or, until the integer target has been made, by whether it is an x86 CPU without VNNI."""
+        """Whether the integer target has been timed here, and was faster by enough."""
+        return self.integer_gain is not None and self.integer_gain >= WORTH_IT
+
+    @property
+    def suggests_integer(self) -> bool:
+        """A hint for the reader, which never changes the weights: until it is timed, it goes by the CPU's flags."""
         if self.integer_gain is not None:
-            return self.integer_gain >= WORTH_IT
+            return self.integer_pays
         on_x86 = self.device == "CPU" and not self.machine.endswith("ARM")
         return on_x86 and self.target_format != "integer" and "VNNI" not in self.instructions
 
@@ -71,7 +75,7 @@ class Profile:
             found = f"the integer target's passes are {self.integer_gain:.2f}x as fast here"
         else:
             found = "without VNNI, the integer target is usually faster"
-        if self.integer_pays:
+        if self.suggests_integer:
             return f'{found}. To use it, add --precision integer, or prepare(..., precision="integer")'
         return "the integer target is meant for x86 CPUs without VNNI" if self.integer_gain is None else found
 
@@ -81,13 +85,8 @@ class Profile:
         `alpha` is the chance that a guess is accepted. A K of 0 means that no guess pays.
         """
         costs = self.costs.at(length)
-
-        def speedup(k: int) -> float:
-            seconds = k * costs.draft_pass() + costs.target_pass(k + 1)
-            return tokens_per_round(alpha, k) * costs.target_pass(1) / seconds
-
-        k = max(range(MAX_GUESSES + 1), key=speedup)
-        return speedup(k), k
+        seconds, k = costs.best_static(alpha, costs.draft_pass(), MAX_GUESSES)
+        return costs.target_pass(1) / seconds, k
 
     def __str__(self) -> str:
         t, step = self.costs.target_pass, self.costs.draft_pass()
