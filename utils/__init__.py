@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .course.decoders import load_pair, time_decoders
     from .course.folders import model_folders
     from .course.measure import time_methods, time_passes
     from .devices import machine
@@ -22,10 +23,12 @@ __all__ = [
     "device_widget",
     "finding",
     "interleave",
+    "load_pair",
     "machine",
     "model_folders",
     "pair_widget",
     "speedups",
+    "time_decoders",
     "time_methods",
     "time_passes",
     "time_prompts",
@@ -38,10 +41,12 @@ _MODULES = {
     "device_widget": "ui",
     "finding": "timing",
     "interleave": "timing",
+    "load_pair": "course.decoders",
     "machine": "devices",
     "model_folders": "course.folders",
     "pair_widget": "ui",
     "speedups": "timing",
+    "time_decoders": "course.decoders",
     "time_methods": "course.measure",
     "time_passes": "course.measure",
     "time_prompts": "timing",

@@ -64,7 +64,8 @@ def lay_out(folder: Path) -> None:
             )
         for name, code in _STAND_IN.items():
             _write_new(folder / "utils" / name, (_HEADING + code).encode())
-        for path in [*(PACKAGE / "docs").rglob("*.*"), *(PACKAGE / "examples").glob("*.py")]:
+        programs = [*(PACKAGE / "examples").glob("*.py"), PACKAGE / "notebooks" / "decoder.py"]
+        for path in [*(PACKAGE / "docs").rglob("*.*"), *programs]:
             _write_new(folder / path.relative_to(PACKAGE), path.read_bytes())
         notebooks = sorted((PACKAGE / "notebooks").glob("*.ipynb"))
         written = sum(_write_new(folder / "notebooks" / path.name, path.read_bytes()) for path in notebooks)

@@ -57,6 +57,7 @@ def test_install_generate_and_lay_out(tmp_path, mini_pair, tiny, source):
     assert {name: (work / name).read_text() for name in earlier} == earlier
     for path in [
         *(project / "notebooks").glob("*.ipynb"),
+        project / "notebooks" / "decoder.py",
         project / "docs" / "performance.md",
         *project.glob("examples/*.py"),
     ]:

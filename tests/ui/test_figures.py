@@ -42,12 +42,6 @@ def test_a_guess_sees_the_text_and_its_own_branch():
         figures.tree("ab", [1, -1])
 
 
-def test_the_guesses_of_every_source_in_a_round_are_stacked():
-    guesses = [Token(0, "rejected", source) for source in ("suffix", "draft", "suffix", "mine")]
-    ax = figures.draft_lengths(Trace(rounds=[Round(1, guesses, [], 0, 0, 0)])).axes[0]
-    assert [(bar.get_y(), bar.get_height()) for bar in ax.patches] == [(0, 2), (2, 1), (3, 1)]
-
-
 def test_the_shipped_recording_is_of_the_default_pair_and_is_what_the_readme_shows():
     recording = recorded.load()
     assert recording["pair"] == "smollm2", "Run python -m tools.record"

@@ -4,26 +4,19 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
-
 from ..errors import DraftlabError
 from .answers import EXERCISES
 
 
-def _agree(got: Any, wanted: Any) -> bool:
+def _agree(got: Any, wanted: list[str]) -> bool:
     try:
-        if np.asarray(wanted).dtype.kind == "U":  # tokens as words
-            return list(got) == wanted
-        return np.shape(got) == np.shape(wanted) and np.allclose(np.array(got, float), wanted, rtol=1e-4)
+        return list(got) == wanted
     except (TypeError, ValueError):
         return False
 
 
 def _shown(value: Any) -> str:
-    try:
-        return str(np.round(value, 4).tolist())
-    except (TypeError, ValueError):
-        return f"{value!r:.200}"
+    return f"{value!r:.200}"
 
 
 def _judge(function: Callable[..., Any]) -> str:

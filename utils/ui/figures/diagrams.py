@@ -4,9 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Rectangle
 
-from ...decoding import Trace
 from ...errors import DraftlabError
 from .style import COLOURS, MARKS, canvas, literal, tint
 
@@ -98,21 +97,6 @@ def one_pass() -> Figure:
     return figure
 
 
-def cache_reads() -> Figure:
-    """A pass over four tokens, with each kind of KV cache."""
-    figure, (closed, opened) = canvas(2, height=2.7, width=9.5)
-    for i, word in enumerate(["cat", "sat", "on", "the"]):
-        _box(closed, 1.3, -i, "the keys and values of the whole text", COLOURS["plain"], width=4)
-        for ax, end in ((closed, -i), (opened, -1.5 - 0.15 * (i - 1.5))):
-            _box(ax, 0, -i, word, COLOURS["draft" if i else "target"], width=0.8)
-            ax.annotate("", (1.33, end), (0.78, -i), arrowprops={"arrowstyle": "->", "color": "#555555"})
-    _box(opened, 1.3, -1.5, "the keys and values of the whole text", COLOURS["plain"], width=4)
-    for ax, title in ((closed, "OpenVINO's cache is read for each token"), (opened, "The open cache is read once")):
-        ax.set(title=title, xlim=(0, 5.6), ylim=(-3.5, 0.5))
-        ax.axis("off")
-    return figure
-
-
 def eagle_head() -> Figure:
     """From the target's states and the newest token to a guess."""
     figure, ax = canvas(height=2.9, width=9.5)
@@ -167,39 +151,4 @@ def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = 
     _beside(mask, [f"position +{depth[i]}" for i in range(count)])
     mask.tick_params(axis="x", labelrotation=45 if count < 10 else 90)
     mask.set_title("Each sees the text and its own branch")
-    return figure
-
-
-def caches(trace: Trace, rounds: int = 6) -> Figure:
-    """What each model is fed and what it rewinds, in the first rounds of a draft model's trace."""
-    shown = trace.rounds[:rounds]
-    figure, axes = canvas(2, height=1.5 + 0.42 * len(shown), sharey=True)
-    origin = shown[0].position - 1
-    end = max(r.position + len(r.guesses) for r in shown) - origin
-    for ax, role in zip(axes, ("draft", "target"), strict=True):
-        held = origin
-        for row, r in enumerate(shown):
-            # The draft never feeds its own last guess; the target feeds them all.
-            upto = r.position + len(r.guesses) - (role == "draft") if r.guesses or role == "target" else held
-            ax.barh(row, held - origin + 1, 0.72, left=-1, color="#DDDDDD")
-            for position in range(held, upto):
-                if position < r.position + r.accepted:
-                    _box(ax, position - origin, row, "", COLOURS[role])
-                else:
-                    _box(ax, position - origin, row, MARKS["rejected"], COLOURS["rejected"])
-            held = min(upto, r.position + r.accepted)
-        ax.set(title=f"The {role}'s cache", xlabel="position after the prompt (tokens)", xlim=(-1, end))
-        ax.xaxis.get_major_locator().set_params(integer=True)
-        ax.grid(False)
-    labels = [f"round {i + 1}: {r.accepted} of {len(r.guesses)} accepted" for i, r in enumerate(shown)]
-    axes[0].set_yticks(range(len(shown)), labels)
-    axes[0].set_ylim(len(shown) - 0.5, -0.5)
-    key = {"fed to the draft": "draft", "fed to the target": "target", "✗ fed, then rewound": "rejected"}
-    handles = [Patch(fc=tint(COLOURS[name]), ec=COLOURS[name], label=label) for label, name in key.items()]
-    figure.legend(
-        handles=[Patch(fc="#DDDDDD", label="already cached"), *handles],
-        loc="outside lower center",
-        ncols=4,
-        frameon=False,
-    )
     return figure

@@ -18,7 +18,6 @@ _PANEL = (
 )
 # GitHub strips styles, and keeps these.
 _TAGS = {"accepted": "mark", "rejected": "s", "corrected": "b", "bonus": "b", "plain": "span"}
-_SOURCES = {"forced": "forced", "suffix": "copied", "draft": "drafted", "target": "from the target's pass"}
 
 
 def as_text(text: str) -> str:
@@ -26,14 +25,18 @@ def as_text(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def _marked(text: str, colour: str, tag: str, mark: str) -> str:
+def panel(lines: Sequence[str]) -> HTML:
+    return HTML(_PANEL.format("", "<br>".join(lines)))
+
+
+def marked(text: str, colour: str, tag: str, mark: str) -> str:
     body = as_text(text.replace("\n", "↵") if text.strip(" ") else "␣" * len(text))
     style = f"background:{tint(colour)};border-bottom:2px solid {colour};margin-right:2px"
     return f'<span style="{style}"><{tag} style="color:inherit;background:none">{body}</{tag}><sup>{mark}</sup></span>'
 
 
 def _span(text: str, kind: str) -> str:
-    return _marked(text, COLOURS[kind], _TAGS[kind], MARKS[kind])
+    return marked(text, COLOURS[kind], _TAGS[kind], MARKS[kind])
 
 
 def trace_html(trace: Trace, piece: Callable[[int], str], upto: int | None = None) -> HTML:
@@ -48,7 +51,7 @@ def trace_html(trace: Trace, piece: Callable[[int], str], upto: int | None = Non
     for number, r in enumerate(trace.rounds[:upto], 1):
         rejected = [guess for guess in r.guesses if guess.kind == "rejected"]
         lines.append(line(f"round {number}", [*r.settled[: r.accepted], *rejected, *r.settled[r.accepted :]]))
-    return HTML(_PANEL.format("", "<br>".join(lines)))
+    return panel(lines)
 
 
 def rounds_html(
@@ -58,10 +61,10 @@ def rounds_html(
 
     def drafted(text: str, kind: str, confidence: float | None = None) -> str:
         note = "" if confidence is None else f"{math.floor(100 * confidence)}%"
-        return _marked(text, COLOURS[kind], _TAGS[kind], MARKS[kind] + note)
+        return marked(text, COLOURS[kind], _TAGS[kind], MARKS[kind] + note)
 
     def own(text: str) -> str:
-        return _marked(text, COLOURS["target"], "b", "")
+        return marked(text, COLOURS["target"], "b", "")
 
     key = [drafted(f"{kind} draft token", kind) for kind in ("accepted", "rejected")] + [own("the target's own token")]
     lines = [f"Prompt: {as_text(prompt)}", "  ".join(key)]
@@ -72,24 +75,7 @@ def rounds_html(
         spans = [drafted(piece(token.id), token.kind, note) for token, note in zip(r.guesses, notes, strict=False)]
         spans += [own(piece(token.id)) for token in r.settled[r.accepted :]]
         lines.append(f"{f'round {number}':>11}  {'<wbr>'.join(spans)}")
-    return HTML(_PANEL.format("", "<br>".join(lines)))
-
-
-def sources_html(trace: Trace, piece: Callable[[int], str]) -> HTML:
-    """The answer, a round to a line, with each token marked by where it came from. Rejected guesses are left out."""
-
-    def span(text: str, source: str) -> str:
-        mark = "T" if source == "target" else _SOURCES.get(source, "?")[0].upper()
-        return _marked(text, COLOURS.get(source, COLOURS["plain"]), "b" if source == "target" else "span", mark)
-
-    rounds = {"prefill": trace.prefill} | {f"round {number}": r for number, r in enumerate(trace.rounds, 1)}
-    lines = ["  ".join(span(word, source) for source, word in _SOURCES.items())]
-    lines += [
-        f"{label:>9}  " + "".join(span(piece(token.id), token.source) for token in r.settled)
-        for label, r in rounds.items()
-        if r
-    ]
-    return HTML(_PANEL.format("", "<br>".join(lines)))
+    return panel(lines)
 
 
 def race_html(results: Mapping[str, Result], codec: Codec, now: float = math.inf) -> HTML:

@@ -1,0 +1,104 @@
+"""Models for the reader's own decoder, and its scoreboard."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..decoding.model import Array, Model
+from ..devices import resolve_device
+from ..errors import DraftlabError, check_count
+from ..models import Pair, prepare
+from ..runtimes import Codec
+from ..runtimes.caches.loading import load_model
+from ..stopping import TIMING_KEPT, stoppable
+from ..timing import interleave
+
+Round = tuple[Sequence[Any], Sequence[int]]  # the guesses, and the tokens that joined the text
+Method = Callable[[str], Iterable[Round]]  # from a prompt to its passes, each yielded as it ends
+
+
+class _Fitted:
+    """A draft whose rows of logits are as long as its target's. Their vocabularies can differ by padding."""
+
+    def __init__(self, model: Model, width: int) -> None:
+        self._model = model
+        self._width = width
+        self.rewind = model.rewind
+
+    @property
+    def tokens(self) -> list[int]:
+        return self._model.tokens
+
+    def feed(self, tokens: Sequence[int], rows: int = 1) -> Array:
+        logits = self._model.feed(tokens, rows)[:, : self._width]
+        return np.pad(logits, ((0, 0), (0, self._width - logits.shape[1])), constant_values=-np.inf)
+
+
+def load_pair(pair: str | Pair, device: str = "CPU", precision: str = "ordinary") -> tuple[Model, _Fitted, Codec]:
+    """A target and a draft that can be fed and rewound, and their tokenizer. `precision` is the target's format."""
+    models = prepare(pair, precision=precision)
+    if models.draft is None:
+        raise DraftlabError(f"{models.pair.name} has no draft. Choose a pair, or write TARGET,DRAFT.")
+    # A cache in bf16 would let the width of a pass change the text.
+    properties = {"KV_CACHE_PRECISION": "f32"} if resolve_device(device) == "CPU" else {}
+    target = load_model(models.target, device, properties)
+    draft = load_model(models.draft, device, {}, draft=True)
+    width = target.feed([0]).shape[1]
+    target.rewind(0)
+    return target, _Fitted(draft, width), Codec(models)
+
+
+class _Run(NamedTuple):
+    tokens: list[int]
+    passes: int
+    speed: float
+
+
+def _run(method: Method, prompt: str, kind: str) -> _Run:
+    passes, times = [], []
+    for _, new in method(prompt):
+        passes.append(new)
+        times.append(perf_counter())
+    if len(passes) < 2:
+        raise DraftlabError(f"The answer to {kind!r} is too short to time. Ask for a longer one, or raise TOKENS.")
+    tokens = [token for new in passes for token in new]
+    later = len(tokens) - len(passes[0])
+    return _Run(tokens, len(passes), later / (times[-1] - times[0]))
+
+
+def _row(runs: Sequence[Any], baseline: Sequence[Any]) -> dict[str, Any]:
+    speeds = np.array([run.speed for run in runs])
+    baseline_speeds = np.array([run.speed for run in baseline])
+    return {
+        "tokens/s": np.median(speeds),
+        "speed-up": np.median(speeds) / np.median(baseline_speeds),
+        "lowest": min(speeds / baseline_speeds),
+        "highest": max(speeds / baseline_speeds),
+        "tokens a pass": len(runs[0].tokens) / runs[0].passes,
+        "same text": all(run.tokens == baseline[0].tokens for run in runs),
+    }
+
+
+@stoppable(TIMING_KEPT)
+def time_decoders(methods: Mapping[str, Method], prompts: Mapping[str, str], repeats: int = 3) -> pd.DataFrame:
+    """As `time_methods`, for methods that yield each pass's guesses and new tokens. The first pass is not timed."""
+    check_count("repeats", repeats)
+    texts = list(prompts.values()) if isinstance(prompts, Mapping) else []
+    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+        raise DraftlabError('prompts must give a name to each prompt, as in {"story": "Tell me a story."}.')
+    if not methods:
+        raise DraftlabError("methods is empty. Give a function for each method, with the baseline first.")
+    for method in methods.values():
+        list(islice(method(texts[0]), 3))  # to warm it up
+    runs: dict[tuple[str, str], Callable[[], Any]] = {
+        (kind, name): partial(_run, methods[name], prompts[kind], kind) for kind in prompts for name in methods
+    }
+    results = interleave(runs, repeats)
+    baseline = next(iter(methods))
+    rows = {(kind, name): _row(results[kind, name], results[kind, baseline]) for kind, name in runs}
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["prompt", "method"])
