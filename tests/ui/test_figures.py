@@ -1,9 +1,12 @@
 import io
 import json
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
 from PIL import Image
 from support.shell import ROOT
 
@@ -31,6 +34,31 @@ def test_awkward_tokens_stay_text():
         figures.speed_bars(table, title=worst),
     ):
         assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("chart", [figures.bars, figures.lines], ids=["bars", "lines"])
+def test_every_series_is_named_in_the_picture_and_no_labels_touch(chart):
+    names = ["baseline", "draft", "a long name for one more series", "b", "c"]
+    table = pd.DataFrame([[1, 2, 2, 2, 0], [1, 2, 2, np.nan, 0]], columns=names)
+    figure = chart(table, level=1)
+    figure._repr_png_()
+    ax = figure.axes[0]
+    assert set(names) <= {text.get_text() for text in ax.texts}
+    assert ax.get_legend() is None
+    boxes = [Text.get_window_extent(text) for text in ax.texts]  # without the thread that leads to a line
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_only_a_concept_has_a_concept_s_colour():
+    row = pd.Series({"baseline": 1, "draft": 2, "story": 3})
+    for colours in (
+        [to_hex(bar.get_facecolor()) for bar in figures.bars(row).axes[0].patches],
+        [to_hex(bar.get_facecolor()) for bar in figures.bars(row.to_frame().T).axes[0].patches],
+        [to_hex(line.get_color()) for line in figures.lines(row.to_frame().T).axes[0].lines],
+    ):
+        assert colours[:2] == [to_hex(figures.COLOURS[name]) for name in ("baseline", "draft")]
+        assert colours[2] not in map(to_hex, figures.COLOURS.values())
 
 
 def test_a_guess_sees_the_text_and_its_own_branch():
