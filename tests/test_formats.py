@@ -42,23 +42,15 @@ def test_a_profile(version, same_bits, words):
     assert profile.same_bits == same_bits and words in str(profile)
 
 
-def test_the_cost_of_a_stage(tmp_path, capsys):
-    pytest.importorskip("torch")
-    pytest.importorskip("transformers")
-    from utils.with_torch.heads import stage
-
-    path = Path(shutil.copy(VERSION_1 / "Answering.cost.json", tmp_path))
-    with stage("Answering", tmp_path):
-        pass
-    assert capsys.readouterr().out == "Answering: 0.1 core-minutes\n"
-    assert path.read_bytes() == (VERSION_1 / path.name).read_bytes()
+def test_the_cost_of_a_stage():
+    path = VERSION_1 / "Answering.cost.json"
+    assert storage.load(path, "costs", {"seconds": float, "finished": bool}) == json.loads(path.read_text())
 
 
 def test_answers(mini_pair, tmp_path):
     path = Path(shutil.copy(VERSION_1 / "answers.json", tmp_path))
     answers = json.loads(path.read_text())["answers"]
-    found = target_answers(prepare(mini_pair), "CPU", list(answers), 8, path)
-    assert [answer for _, answer in found] == list(answers.values())
+    assert target_answers(prepare(mini_pair), "CPU", list(answers), 8, path) == answers
 
 
 def test_a_checkpoint_resumes_and_a_newer_one_is_refused(tmp_path):

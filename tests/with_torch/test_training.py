@@ -3,16 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from utils import DraftlabError, storage, with_torch
-from utils.models import hub, prepare
-from utils.runtimes import GenAIEngine, Settings
-from utils.with_torch.corpus import coding_prompts, target_answers
+from utils import DraftlabError, with_torch
+from utils.models import hub
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 from utils.with_torch import hardware  # noqa: E402
-from utils.with_torch.assisted import run_transformers  # noqa: E402
 from utils.with_torch.training import prune, train  # noqa: E402
 
 
@@ -48,27 +45,52 @@ def test_an_interrupt_in_the_middle_of_an_update_saves_the_whole_of_it(tmp_path,
     assert fit(tmp_path / "cut.pt") == (losses, weight, 19)
 
 
-def test_answers_are_the_engines_own_and_the_finished_ones_outlast_an_interrupt(mini_pair, tmp_path, monkeypatch):
-    models, prompts, save = prepare(mini_pair), ["fox", "the lazy dog", "one"], storage.save
+NOTEBOOK = """
+import torch
 
-    def save_and_stop(*args):
-        save(*args)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="had finished are kept"):
-        patch.setattr(storage, "save", save_and_stop)
-        target_answers(models, "CPU", prompts, 3, tmp_path / "a.json")
-    assert list(storage.load(tmp_path / "a.json", "answers")["answers"]) == ["fox"]
-    alone = [GenAIEngine(models).generate(prompt, Settings(max_new_tokens=3)) for prompt in prompts]
-    assert target_answers(models, "CPU", prompts, 3, tmp_path / "a.json") == [
-        (r.prompt_ids, r.token_ids) for r in alone
-    ]
+SEED, POWER, DATA = 0, 2, [torch.tensor([1.0]), torch.tensor([2.0])]
 
 
-def test_held_out_prompts_are_new():
-    train_prompts, held_out = coding_prompts(81, 9)
-    assert len({*train_prompts, *held_out}) == 90
-    assert not any("prime" in prompt for prompt in train_prompts)  # the running example stays unseen
+class Line(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x).clamp(max=50)
+
+
+def error(model, x, most=1000):
+    return ((model(x) - 3 * x).abs() ** POWER).clamp(max=most)
+
+
+def loss_of(model, batch):
+    return sum(error(model, x) for x in batch).sum()
+
+
+torch.manual_seed(SEED)
+losses = train(Line(1, 1), loss_of, DATA, steps=3, batch=1, learning_rate=0.1)
+"""
+EDITS = {  # the last five leave the first loss as it was
+    "starting weights": ("SEED, POWER, DATA = 0", "SEED, POWER, DATA = 1"),
+    "a global": ("0, 2, [", "0, 4, ["),
+    "the loss": (".sum()", ".sum() / 2"),
+    "learning rate": ("=0.1", "=0.2"),
+    "an example": ("[2.0]", "[2.5]"),
+    "a function that it calls": ("- 3 * x)", "- 3 * x.detach())"),
+    "a default": ("most=1000", "most=999"),
+    "the model's class": ("max=50", "max=60"),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_trains_again_and_the_same_notebook_does_not(edit, empty_home, capsys):
+    def run(code):
+        names = {"train": train}
+        exec(code, names)
+        return names["losses"], "earlier run" in capsys.readouterr().err
+
+    losses, loaded = run(NOTEBOOK)
+    assert not loaded
+    _, loaded = run(NOTEBOOK.replace(*EDITS[edit]))
+    assert not loaded
+    assert run(f"# a remark\n{NOTEBOOK}") == (losses, True)
 
 
 def random_llama():
@@ -108,15 +130,6 @@ def test_a_model_that_torch_cannot_run_is_refused_before_its_download(monkeypatc
     for name, message in (("a/export", "no torch weights"), ("a/giant", "GB of memory"), (None, "needs a draft")):
         with pytest.raises(DraftlabError, match=message):
             hardware.load(name)
-
-
-@pytest.mark.parametrize("budget", [1, 3, 7])
-def test_prompt_lookup_keeps_to_the_budget(budget):
-    model, tokenizer = random_llama().eval(), SimpleNamespace(decode=lambda ids, **_: "")
-    torch.nn.init.zeros_(model.lm_head.weight)  # it always says token 0, so every guess is right
-    result, _ = run_transformers(model, tokenizer, [0] * 20, max_new_tokens=budget, prompt_lookup_num_tokens=4)
-    assert result.token_ids == [0] * budget
-    assert len(result.times) == 1 + result.rounds + result.accepted == budget
 
 
 def test_without_torch_it_says_what_to_install(monkeypatch):

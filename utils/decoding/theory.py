@@ -7,7 +7,7 @@ from itertools import pairwise
 from .drafters import Drafter
 from .lookahead import Lookahead
 from .loop import decode
-from .model import Costs, Guess, Model, Proposal, Trace, logits_after
+from .model import Costs, Guess, Model, Trace, logits_after
 from .sampling import softmax
 from .toys import ToyModel
 
@@ -23,29 +23,11 @@ class Recording:
     hits: Sequence[bool]
     confidence: Sequence[float]
 
-    def run_from(self, position: int) -> int:
-        """How many guesses in a row would be accepted from here."""
-        rest = self.hits[position:]
-        return next((i for i, hit in enumerate(rest) if not hit), len(rest))
-
 
 def record(draft: Model, prompt: Sequence[int], answer: Sequence[int]) -> Recording:
     """One pass of the draft over the target's greedy answer."""
     logits = logits_after(draft, [*prompt, *answer[:-1]], rows=len(answer))
     return Recording((logits.argmax(axis=1) == list(answer)).tolist(), softmax(logits).max(axis=1).tolist())
-
-
-class Oracle(Lookahead):
-    """Knows the recording, so it makes exactly the guesses that will be accepted."""
-
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-
-    def propose(self, text: list[int], room: int) -> Proposal | Sequence[Guess]:
-        return super().propose(text, min(room, self.recording.run_from(len(text) - 1)))
-
-    def wants_more(self, guesses: Sequence[Guess]) -> bool:
-        return True
 
 
 class _Playback(Drafter):

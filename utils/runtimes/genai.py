@@ -322,6 +322,19 @@ class GenAIEngine(Engine):
                 options["ATTENTION_BACKEND"] = "SDPA"  # as `LLMPipeline(folder)` does where paged attention fails
         return genai.LLMPipeline(target, self.device, **options), False
 
+    def open_batching(self, kind: str | None, prefix_caching: bool = False) -> genai.ContinuousBatchingPipeline:
+        """A pipeline that answers several prompts at once. The caller keeps it."""
+        try:
+            options = self._options(kind)
+            scheduler = scheduler_config(prefix_caching)
+            pipe = genai.ContinuousBatchingPipeline(self.models.target, scheduler, self.device, options)
+        except RuntimeError as error:
+            raise DraftlabError(
+                f"GenAI cannot batch {self.models.pair.name} on {self.device}: {one_line(error)}. Try CPU."
+            ) from error
+        drop_signal_stack()
+        return pipe
+
     def _properties_on(self, device: str, folder: Path) -> dict[str, Any]:
         """Those for one model, if it can run on this device."""
         if is_npu(device):

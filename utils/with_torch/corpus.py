@@ -1,8 +1,10 @@
 """Text to train a draft on: what Python ships for pre-training, and the target's own answers for alignment."""
 
+import hashlib
 import random
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -10,37 +12,14 @@ from typing import Any
 import openvino_genai as genai
 
 from .. import storage
-from ..errors import DraftlabError
+from ..errors import DraftlabError, check_count
 from ..models import LocalPair
+from ..models.store import fingerprint
 from ..progress import bar
 from ..runtimes import Codec, GenAIEngine, Settings, genai_speculates
-from ..stopping import drop_signal_stack, stoppable
+from ..stopping import stoppable, unstoppable
 
-ANSWERS_KEPT = "The batches of answers that had finished are kept. Run this again to write the rest."
-_ACTIONS = (
-    "returns the sum of", "counts", "returns the largest of", "returns the smallest of", "returns the average of",
-    "removes", "sorts", "doubles", "prints", "finds the positions of", "returns the product of",
-    "reverses the order of",
-)  # fmt: skip
-_THINGS = (
-    "the even numbers in a list", "the negative values in a dictionary", "the digits in a string",
-    "the word lengths in a sentence", "the multiples of 3 below n", "the odd numbers in a matrix",
-    "the repeated items in a list", "the line lengths in a file", "the values in a nested list",
-    "the prices above a limit", "the squares below n", "the scores in a list of tuples",
-)  # fmt: skip
-
-
-def coding_prompts(train: int, held_out: int) -> tuple[list[str], list[str]]:
-    """Model-written requests for small Python functions. A held-out request shares neither its action nor
-    its subject with any training request.
-    """
-    groups = []
-    for count, part in ((train, slice(3, None)), (held_out, slice(3))):
-        prompts = [f"Write a Python function that {a} {b}." for a in _ACTIONS[part] for b in _THINGS[part]]
-        if not 1 <= count <= len(prompts):
-            raise DraftlabError(f"Ask for 1 to {len(prompts)} prompts, not {count}, or bring a list of your own.")
-        groups.append(random.Random(0).sample(prompts, count))
-    return groups[0], groups[1]
+AT_ONCE = 64  # answers in a batch
 
 
 def python_text(codec: Codec, tokens: int) -> list[int]:
@@ -57,38 +36,61 @@ def python_text(codec: Codec, tokens: int) -> list[int]:
     return ids[:tokens]
 
 
-def _answer_together(pipe: Any, prompts: list[Any], config: genai.GenerationConfig, first_id: int) -> list[list[int]]:
+def _finish(pipe: Any, handles: list[Any]) -> None:
     """Step by step, because a whole `generate` cannot be interrupted."""
-    handles = [pipe.add_request(number, prompt, config) for number, prompt in enumerate(prompts, first_id)]
-    while pipe.has_non_finished_requests():
-        pipe.step()
-    return [list(handle.read_all()[0].generated_ids) for handle in handles]
+    try:
+        while pipe.has_non_finished_requests():
+            pipe.step()
+    except KeyboardInterrupt:
+        with unstoppable():  # a pipeline that is freed with open requests reports their blocks as leaked
+            for handle in handles:
+                handle.cancel()
+            pipe.step()
+        raise
 
 
-@stoppable(ANSWERS_KEPT)
+def _answer(engine: GenAIEngine, prompts: list[str], max_new_tokens: int) -> Iterator[dict[str, list[int]]]:
+    """The answers of one batch after another. Without paged attention, a batch is one prompt."""
+    if not genai_speculates():
+        for prompt in prompts:
+            yield {prompt: engine.generate(prompt, Settings(max_new_tokens=max_new_tokens)).token_ids}
+        return
+    pipe = engine.open_batching("plain", prefix_caching=True)
+    config = genai.GenerationConfig(max_new_tokens=max_new_tokens)
+    config.stop_token_ids = engine.codec.stop_tokens
+    starts = [0, *range(1, len(prompts), AT_ONCE)]  # one prompt first, so that the opening which all share is cached
+    for start, end in pairwise([*starts, len(prompts)]):
+        batch = prompts[start:end]
+        tensors = [engine.codec.tensor(prompt) for prompt in batch]
+        handles = [pipe.add_request(number, tensor, config) for number, tensor in enumerate(tensors, start)]
+        _finish(pipe, handles)
+        written = [list(handle.read_all()[0].generated_ids) for handle in handles]
+        yield dict(zip(batch, written, strict=True))
+
+
+def _answers_path(models: LocalPair, max_new_tokens: int) -> Path:
+    recipe = (fingerprint(models.target), models.pair, max_new_tokens)
+    return storage.home() / "training" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:12] / "answers.json"
+
+
+@stoppable("The batches of answers that had finished are kept. Run this again to write the rest.")
 def target_answers(
-    models: LocalPair, device: str, prompts: Sequence[str], max_new_tokens: int, path: Path, batch: int = 16
-) -> list[tuple[list[int], list[int]]]:
-    """(prompt ids, greedy answer ids) for each prompt. Each finished batch is saved to `path`, and not run again."""
-    engine = GenAIEngine(models, device)
-    codec, answers = engine.codec, (storage.load_cached(path, "answers") or {}).get("answers", {})
+    models: LocalPair, device: str, prompts: Sequence[str], max_new_tokens: int, path: Path | None = None
+) -> dict[str, list[int]]:
+    """The tokens of the target's greedy answer to each prompt. A finished batch is saved, and not run again.
+
+    Unless you give a `path`, each target and each length has a file of its own.
+    """
+    check_count("max_new_tokens", max_new_tokens)
+    if isinstance(prompts, str) or not prompts:
+        raise DraftlabError("prompts must be a list with at least one prompt in it.")
+    path = path or _answers_path(models, max_new_tokens)
+    answers = (storage.load_cached(path, "answers") or {}).get("answers", {})
     if todo := [prompt for prompt in prompts if prompt not in answers]:
-        scheduler = genai.SchedulerConfig()
-        scheduler.enable_prefix_caching = True  # the prompts begin alike, and nothing here is timed
-        pipe = genai.ContinuousBatchingPipeline(models.target, scheduler, device) if genai_speculates() else None
-        drop_signal_stack()
-        config = genai.GenerationConfig(max_new_tokens=max_new_tokens)
-        config.stop_token_ids = codec.stop_tokens
-        finished = len(prompts) - len(todo)
-        with bar("Answering", len(prompts), initial=finished, unit="prompt") as progress:
-            while todo:
-                size = batch if pipe and progress.n > finished else 1  # one prompt first, to fill the prefix cache
-                group, todo = todo[:size], todo[size:]
-                if pipe:
-                    written = _answer_together(pipe, [codec.tensor(prompt) for prompt in group], config, progress.n)
-                else:
-                    written = [engine.generate(group[0], Settings(max_new_tokens=max_new_tokens)).token_ids]
-                answers |= dict(zip(group, written, strict=True))
-                storage.save(path, "answers", {"answers": answers})
-                progress.update(len(group))
-    return [(codec.encode(prompt), answers[prompt]) for prompt in prompts]
+        with bar("Answering", len(prompts), initial=len(prompts) - len(todo), unit="prompt") as progress:
+            for written in _answer(GenAIEngine(models, device), todo, max_new_tokens):
+                answers |= written
+                with storage.writing(path):
+                    storage.save(path, "answers", {"answers": answers})
+                progress.update(len(written))
+    return {prompt: answers[prompt] for prompt in prompts}

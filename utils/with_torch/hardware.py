@@ -1,6 +1,7 @@
 """The devices that torch finds, and loading a model onto one."""
 
 import os
+from collections.abc import Collection
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -12,7 +13,7 @@ import transformers
 from ..errors import DraftlabError
 from ..models.checks import check_memory
 from ..models.sources import Source
-from ..ui.widgets import wide
+from ..ui.widgets import DeviceWidget, wide
 
 
 def torch_devices() -> list[str]:
@@ -23,10 +24,9 @@ def torch_devices() -> list[str]:
     return ["cpu", *(name for name, backend in backends.items() if backend and backend.is_available())]
 
 
-def torch_device_widget(exclude: tuple[str, ...] = ()) -> widgets.Dropdown:
-    return widgets.Dropdown(
-        options=[d for d in torch_devices() if d not in exclude], description="torch device", **wide()
-    )
+def torch_device_widget(exclude: Collection[str] = ()) -> widgets.Dropdown:
+    options = [device for device in torch_devices() if device not in exclude]
+    return DeviceWidget(options=options, description="torch device", **wide())
 
 
 def load(name: str | None, device: str = "cpu", dtype: Any = torch.float32) -> tuple[Any, Any]:

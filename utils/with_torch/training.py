@@ -1,30 +1,69 @@
 """From a borrowed model to a trained draft: cut it down, train it so that it can resume, and export it."""
 
+import dis
 import hashlib
-import os
-import shutil
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
 
 from .. import storage
-from ..decoding.model import Array
-from ..errors import DraftlabError, check_count
+from ..errors import DraftlabError, check_count, check_number
 from ..models import fetch
 from ..progress import bar, say
 from ..stopping import stoppable, unstoppable
 
 CHECKPOINT_VERSION = 1
+Loss = Callable[[Any, list[Any]], Any]  # from a model and a batch of examples to one number
 
 
-def run_folder(*settings: object) -> Path:
-    """A folder for one training run. Other settings give another folder, so a resumed run is the same run."""
-    folder = storage.home() / "training" / hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _contents(value: Any) -> Any:
+    """What data holds, in a form that prints alike in every process. Of anything else, only its type."""
+    if isinstance(value, torch.Tensor):
+        return _contents(value.detach().cpu().float().numpy())
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, dict):
+        return _contents(list(value.items()))
+    if isinstance(value, list | tuple):
+        return [_contents(item) for item in value]
+    return value if isinstance(value, int | float | str) else type(value).__name__
+
+
+def folder_for(*recipe: Any) -> Path:
+    """Where the result of this data is kept. Any change to it gives another folder."""
+    digest = hashlib.sha256(repr(_contents(recipe)).encode())
+    return storage.home() / "training" / digest.hexdigest()[:12]
+
+
+def _behaviour(loss_of: Loss, model: Any, batch: list[Any]) -> list[Any]:
+    """The loss of one batch, and all of the notebook's code that ran for it, with the values that this code read.
+
+    The source of `loss_of` would not do, because an edit can be in a function that it calls, or in the model's class.
+    """
+    notebook = getattr(loss_of, "__globals__", vars(sys.modules["__main__"]))
+    found: list[Any] = []
+
+    def note_call(frame: FrameType, event: str, _: object) -> None:
+        if event != "call" or frame.f_globals is not notebook:
+            return
+        found.extend(value for value in frame.f_locals.values() if isinstance(value, int | float | str))
+        for step in dis.get_instructions(frame.f_code):
+            found.append((step.opname, step.argval))
+            if step.opname == "LOAD_GLOBAL":
+                found.append(notebook.get(step.argval))
+
+    profiler = sys.getprofile()
+    sys.setprofile(note_call)
+    try:
+        loss = loss_of(model, batch)
+    finally:
+        sys.setprofile(profiler)
+    return [*found, f"{loss.item():.4g}"]
 
 
 def prune(model: Any, share: float) -> Any:
@@ -47,91 +86,86 @@ def prune(model: Any, share: float) -> Any:
     return small
 
 
+def _resume(checkpoint: Path, model: Any, optimizer: Any, steps: int) -> list[float]:
+    """Load the saved weights, if there are any, and return the losses so far."""
+    if not checkpoint.exists():
+        return []
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if state["format_version"] > CHECKPOINT_VERSION:
+        raise DraftlabError(f"{checkpoint} was written by a newer draftlab. Upgrade draftlab to resume it.")
+    model.load_state_dict(state["weights"], strict=False)
+    optimizer.load_state_dict(state["optimizer"])
+    say(f"An earlier run had done {len(state['losses'])} of these {steps} steps, so they are loaded and not repeated.")
+    return list(state["losses"])
+
+
+def _save(checkpoint: Path, model: Any, optimizer: Any, losses: list[float]) -> None:
+    state = {
+        "format_version": CHECKPOINT_VERSION,
+        "weights": {name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad},
+        "optimizer": optimizer.state_dict(),
+        "losses": losses,
+    }
+    with storage.writing(checkpoint), storage.replacing(checkpoint) as partial, partial.open("wb") as file:
+        torch.save(state, file)
+
+
 def train(
     model: Any,
-    loss_of: Callable[[Any, list[Any]], Any],
+    loss_of: Loss,
     examples: Sequence[Any],
-    checkpoint: Path,
+    checkpoint: Path | None = None,
     *,
     steps: int,
     batch: int,
     learning_rate: float,
-    save_every: int = 25,
+    save_every: int = 50,
 ) -> list[float]:
-    """AdamW with a warm-up and a linear decay. Resumes from `checkpoint`, and returns the loss of every step."""
-    for name, count in (("steps", steps), ("batch", batch), ("the number of examples", len(examples))):
-        check_count(name, count)
-    trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    optimizer = torch.optim.AdamW(trained.values(), learning_rate, betas=(0.9, 0.95), weight_decay=0)
-    losses: list[float] = []
-    if checkpoint.exists():
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        if state["format_version"] > CHECKPOINT_VERSION:
-            raise DraftlabError(f"{checkpoint} was written by a newer draftlab. Upgrade draftlab to resume it.")
-        model.load_state_dict(state["weights"], strict=False)
-        optimizer.load_state_dict(state["optimizer"])
-        losses = state["losses"]
-        say(f"Resuming {checkpoint.stem} after step {len(losses)} of {steps}.")
+    """Train `model` in place, by AdamW with a warm-up and a linear decay. Returns the loss of every step.
 
+    It resumes only a run that had the same starting weights, examples, settings and loss. A `checkpoint` that you
+    name yourself is resumed whatever made it.
+    """
+    check_count("steps", steps)
+    check_count("batch", batch)
+    check_count("The number of examples", len(examples))
+    check_number("learning_rate", learning_rate, 0, above=True)
+    model.eval()  # no dropout: it would make a resumed run differ, and there is too little data for it to help
+    if checkpoint is None:
+        start = [(weight, weight.requires_grad) for weight in model.parameters()]
+        behaviour = _behaviour(loss_of, model, list(examples[:batch]))
+        checkpoint = folder_for(start, list(examples), steps, batch, learning_rate, behaviour) / "checkpoint.pt"
+
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trained, learning_rate, betas=(0.9, 0.95), weight_decay=0)
+    losses = _resume(checkpoint, model, optimizer, steps)
     rng = np.random.default_rng(0)
     order = np.concatenate([rng.permutation(len(examples)) for _ in range(steps * batch // len(examples) + 1)])
-    model.eval()  # no dropout: it would make a resumed run differ, and there is too little data for it to help
-
-    def save() -> None:
-        weights = {name: weight.detach() for name, weight in trained.items()}
-        state = {"format_version": CHECKPOINT_VERSION, "weights": weights, "optimizer": optimizer.state_dict()}
-        torch.save(state | {"losses": losses}, checkpoint.with_suffix(".partial"))
-        os.replace(checkpoint.with_suffix(".partial"), checkpoint)
-
     try:
-        label = f"Training ({checkpoint.stem})"
-        for step in bar(label, steps, iterable=range(len(losses), steps), initial=len(losses), unit="step"):
+        for step in bar("Training", steps, iterable=range(len(losses), steps), initial=len(losses), unit="step"):
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate * min((step + 1) / max(steps / 15, 1), 1 - 0.9 * step / steps)
             loss = loss_of(model, [examples[i] for i in order[step * batch : (step + 1) * batch]])
             optimizer.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
+            torch.nn.utils.clip_grad_norm_(trained, 1.0)
             with unstoppable():  # half an update must never be saved
                 optimizer.step()
                 losses.append(loss.item())
             if len(losses) % save_every == 0 or len(losses) == steps:
-                save()
+                _save(checkpoint, model, optimizer, losses)
     except KeyboardInterrupt:
-        save()
+        _save(checkpoint, model, optimizer, losses)
         with stoppable(f"Training is saved after step {len(losses)} of {steps}. Run this again to go on from there."):
             raise
     return losses
 
 
-class TorchModel:
-    """A torch model behind `feed` and `rewind`. It has no cache, so it suits scoring a text in one pass."""
-
-    context = 1_000_000
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.tokens: list[int] = []
-
-    def feed(self, tokens: Sequence[int], rows: int = 1) -> Array:
-        self.tokens = [*self.tokens, *tokens]
-        with torch.no_grad():
-            output = self.model(torch.tensor([self.tokens], device=self.model.device), logits_to_keep=rows)
-        return np.asarray(output.logits[0, -rows:].float().cpu())
-
-    def rewind(self, length: int) -> None:
-        self.tokens = self.tokens[:length]
-
-
-def export_draft(model: Any, tokenizer: Any, run: Path) -> Path:
-    """Save the model as a Transformers checkpoint under `run`, and convert it like any other draft."""
-    digest = hashlib.sha256()
-    for weight in model.parameters():
-        digest.update(weight.detach().cpu().numpy().tobytes())
-    folder = run / f"draft-{digest.hexdigest()[:8]}"
+def export_draft(model: Any, tokenizer: Any) -> Path:
+    """Save the model as a Transformers checkpoint, and convert it like any other draft."""
+    folder = folder_for(model.config.to_json_string(), list(model.parameters())) / "student"
     if not folder.exists():
-        shutil.rmtree(run / "partial", ignore_errors=True)
-        model.save_pretrained(run / "partial")
-        tokenizer.save_pretrained(run / "partial")
-        os.replace(run / "partial", folder)
+        with storage.writing(folder), storage.replacing(folder) as partial:
+            model.save_pretrained(partial)
+            tokenizer.save_pretrained(partial)
     return fetch(folder, "int8")

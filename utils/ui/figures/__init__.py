@@ -2,7 +2,7 @@
 
 from .charts import distributions, sweep, token_times, workloads
 from .decoder import decoder_trace, priced_round, two_caches
-from .diagrams import eagle_head, one_pass, the_idea, tree
+from .diagrams import eagle_head, one_pass, the_idea, training_mask, tree
 from .lessons import confidence_trace, pass_curve, scoreboard, speedup_curve
 from .recorded import recorded_race, recorded_trace
 from .style import COLOURS, canvas
@@ -32,6 +32,7 @@ __all__ = [
     "the_idea",
     "token_times",
     "trace_html",
+    "training_mask",
     "tree",
     "two_caches",
     "workloads",

@@ -1,9 +1,9 @@
-"""Model-written prompts to train a head on: requests for prose and for Python, each a wording with a subject."""
+"""Model-written prompts to train on and to test on. Each is a wording with a subject."""
 
 import random
 from itertools import product
 
-from ...errors import DraftlabError, check_count
+from ..errors import DraftlabError, check_count
 
 
 def _split(text: str) -> list[str]:
@@ -56,23 +56,36 @@ _DATA = _split(
     the odd numbers in a tuple | the missing values in a table | the users older than 30 | the powers of two below n |
     the anagrams of a word | the errors in a log"""
 )
+_ACTIONS = _split(
+    """returns the sum of | counts | returns the largest of | returns the smallest of | returns the average of |
+    removes | sorts | doubles | prints | finds the positions of | returns the product of | reverses the order of"""
+)
+_THINGS = _split(
+    """the even numbers in a list | the negative values in a dictionary | the digits in a string |
+    the word lengths in a sentence | the multiples of 3 below n | the odd numbers in a matrix |
+    the repeated items in a list | the line lengths in a file | the values in a nested list |
+    the prices above a limit | the squares below n | the scores in a list of tuples"""
+)
+KINDS = {  # the wordings, and the subjects
+    "prose": (_PROSE, _TOPICS),
+    "code": (_CODE, _DATA),
+    "functions": ([f"Write a Python function that {action} {{}}." for action in _ACTIONS], _THINGS),
+}
 
 
-def mixed_prompts(train: int, held_out: int) -> tuple[list[str], list[str]]:
-    """Prose and Python by turns, until the Python runs out. The first fifth of each list is kept for the held-out
-    prompts, so these share neither their wording nor their subject with a training prompt.
-    """
-    groups = []
-    for name, count, is_held_out in (("train", train, False), ("held_out", held_out, True)):
-        check_count(name, count)
-        numbered: list[tuple[int, str]] = []
-        for lists in ((_PROSE, _TOPICS), (_CODE, _DATA)):
-            parts = (items[: len(items) // 5] if is_held_out else items[len(items) // 5 :] for items in lists)
-            prompts = [wording.format(subject) for wording, subject in product(*parts)]
-            numbered += enumerate(random.Random(0).sample(prompts, len(prompts)))
-        if count > len(numbered):
-            raise DraftlabError(
-                f"{name} can be at most {len(numbered)}, not {count}. For more, bring your own prompts."
-            )
-        groups.append([prompt for _, prompt in sorted(numbered, key=lambda pair: pair[0])[:count]])
-    return groups[0], groups[1]
+def _part(items: list[str], held_out: bool) -> list[str]:
+    quarter = len(items) // 4
+    return items[:quarter] if held_out else items[quarter:]
+
+
+def make_prompts(kind: str, count: int, held_out: bool = False) -> list[str]:
+    """A held-out prompt shares neither its wording nor its subject with a training prompt of its kind."""
+    if kind not in KINDS:
+        raise DraftlabError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
+    check_count("The number of prompts", count)
+    wordings, subjects = KINDS[kind]
+    pairs = product(_part(wordings, held_out), _part(subjects, held_out))
+    prompts = [wording.format(subject) for wording, subject in pairs]
+    if count > len(prompts):
+        raise DraftlabError(f"There are {len(prompts)} such prompts, not {count}. For more, bring a list of your own.")
+    return random.Random(0).sample(prompts, count)
