@@ -21,13 +21,13 @@ def read(model, text, n=1):
     return model.feed(text[same:], n)  # read what is new
 
 
+def greedy(logits, text, guess=None):
+    return int(logits.argmax())
+
+
 def softmax(logits):
     weights = np.exp(logits.astype(float) - logits.max())
     return weights / weights.sum()
-
-
-def greedy(logits, text, guess=None):
-    return int(logits.argmax())
 
 
 @dataclass
@@ -128,7 +128,7 @@ def sampler(temperature, pick):
 # 08 · Free guesses
 
 
-def copier(match=3):
+def copier(match=2):
     def guesser(text, guesses):
         ending = text[-match:]
         for place in reversed(range(match, len(text))):  # the latest copy first

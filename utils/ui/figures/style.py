@@ -9,16 +9,18 @@ COLOURS = {
     "target": "#0072B2",
     "draft": "#E69F00",
     "suffix": "#56B4E9",
+    "prompt lookup": "#56B4E9",
     "forced": "#CC79A7",
     "accepted": "#009E73",
     "rejected": "#D55E00",
     "corrected": "#0072B2",  # the target's own token, as is the bonus
     "bonus": "#CC79A7",
     "plain": "#777777",
+    "baseline": "#777777",
 }
 MARKS = {"accepted": "✓", "rejected": "✗", "corrected": "→", "bonus": "+", "plain": ""}
-# For series that are no concept of their own: methods, formats, prompts.
-SERIES = (("#332288", "o"), ("#882255", "s"), ("#999933", "^"), ("#44AA99", "D"), ("#000000", "v"), ("#AA4499", "P"))
+# For series that are no concept of their own, such as prompts or formats. No concept is violet or black.
+SERIES = (("#8172B3", "o"), ("#333333", "s"), ("#A58AE0", "^"), ("#333333", "x"), ("#8172B3", "D"))
 HATCHES = ("", "//", "..", "xx", "--", "\\\\")
 
 

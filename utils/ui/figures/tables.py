@@ -1,6 +1,6 @@
 """Charts of any table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -9,7 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ...timing import outcomes, row_label
-from .style import COLOURS, HATCHES, SERIES, canvas, literal
+from .style import COLOURS, SERIES, canvas, literal, tint
+
+_LABEL_INCHES = 0.22  # the height that a line of text needs
 
 
 def speed_bars(table: pd.DataFrame, name: str | None = None, title: str = "") -> Figure:
@@ -20,7 +22,7 @@ def speed_bars(table: pd.DataFrame, name: str | None = None, title: str = "") ->
     ax.axvspan(0, 1, color=COLOURS["plain"], alpha=0.12, linewidth=0, label=f"slower than {baseline}")
     ax.axvline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2)
     ends = outcomes(table)
-    colours = [{"won": SERIES[3][0], "lost": "#CC6677"}.get(end, "#AAAAAA") for end in ends]
+    colours = [{"won": COLOURS["accepted"], "lost": COLOURS["rejected"]}.get(end, "#AAAAAA") for end in ends]
     labels = [f"{x:.2f}x, {end}" if end else f"{x:.2f}x" for x, end in zip(speedup, ends, strict=True)]
     drawn = ax.barh(y, speedup, 0.66, xerr=[speedup - table["lowest"], highest - speedup], color=colours, capsize=3)
     ax.bar_label(drawn, labels, padding=5, bbox={"fc": "white", "ec": "none", "pad": 1})
@@ -32,70 +34,124 @@ def speed_bars(table: pd.DataFrame, name: str | None = None, title: str = "") ->
     return figure
 
 
-def _finish(ax: Any, table: pd.DataFrame, xlabel: str, title: str, level: float | None) -> None:
-    if level is not None:
-        ax.axhline(level, color=COLOURS["plain"], linestyle="--", linewidth=1.2)
-    ax.set(xlabel=literal(xlabel or table.index.name or ""), title=literal(title))
+def _name(label: Any) -> str:
+    return literal(row_label(label))
 
 
-def _draw_lines(ax: Any, table: pd.DataFrame) -> None:
+def _number(value: float, all_whole: bool) -> str:
+    if 0.1 <= abs(value) < 10 and not all_whole:
+        return f"{value:.2f}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _apart(heights: Sequence[float], gap: float) -> list[float]:
+    """Move heights between 0 and 1 until they are `gap` apart, keeping their order."""
+    moved = list(heights)
+    order = sorted(range(len(moved)), key=moved.__getitem__)
+    floor = gap / 2
+    for i in order:
+        moved[i] = max(moved[i], floor)
+        floor = moved[i] + gap
+    ceiling = 1.0
+    for i in reversed(order):
+        moved[i] = min(moved[i], ceiling)
+        ceiling = moved[i] - gap
+    return moved
+
+
+def _name_lines(ax: Any, drawn: Sequence[Any]) -> None:
+    """Write each line's name to the right of the plot, with a thread to its last point."""
+    low, high = ax.get_ylim()
+    ends = [line.get_xydata()[-1] for line in drawn]
+    gap = _LABEL_INCHES / (ax.figure.get_figheight() - 1)
+    heights = _apart([(y - low) / (high - low) for _, y in ends], gap)
+    for line, end, height in zip(drawn, ends, heights, strict=True):
+        colour = line.get_color()
+        thread = {"arrowstyle": "-", "color": "#BBBBBB", "linestyle": ":", "relpos": (0, 0.5), "shrinkB": 5}
+        place = {"xytext": (1.01, height), "textcoords": "axes fraction", "va": "center"}
+        ax.annotate(line.get_label(), end, color=colour, arrowprops=thread, **place)
+
+
+def _draw_lines(ax: Any, table: pd.DataFrame, level: float | None) -> None:
     numeric = pd.api.types.is_numeric_dtype(table.index)
-    x = table.index if numeric else range(len(table))
-    for (name, column), (colour, marker) in zip(table.items(), cycle(SERIES), strict=False):
-        style = {"color": COLOURS.get(name, colour), "marker": marker, "markevery": 1 + len(table) // 25}
-        if name == "yours":  # it may lie on another machine's line, which has to show through
-            style |= {"linestyle": ":", "marker": "D", "markersize": 9, "fillstyle": "none"}
-        ax.plot(x, column.astype(float), label=literal(row_label(name)), **style)
+    x = np.asarray(table.index if numeric else range(len(table)))
+    spare = cycle(SERIES)
+    drawn = []
+    for name, column in table.astype(float).items():
+        known = np.isfinite(column.to_numpy())
+        if not known.any():
+            continue
+        colour, marker = (COLOURS[name], "o") if name in COLOURS else next(spare)
+        style = {"color": colour, "marker": marker, "markersize": 5, "markevery": 1 + len(table) // 25}
+        drawn += ax.plot(x[known], column[known], label=_name(name), **style)
+    if level is not None:
+        ax.axhline(level, color=COLOURS["baseline"], linestyle="--", linewidth=1)
     if not numeric:
-        ax.set_xticks(x, [literal(row_label(row)) for row in table.index])
+        ax.set_xticks(x, [_name(row) for row in table.index])
     elif pd.api.types.is_integer_dtype(x):
         ax.xaxis.get_major_locator().set_params(integer=True)
-
-
-def _draw_bars(ax: Any, table: pd.DataFrame) -> None:
-    width = 0.8 / table.shape[1]
-    looks = zip(table.items(), cycle(SERIES), cycle(HATCHES), strict=False)
-    for i, ((name, column), (colour, _), hatch) in enumerate(looks):
-        x = np.arange(len(table)) - 0.4 + (i + 0.5) * width
-        style = {"color": COLOURS.get(name, colour), "hatch": hatch, "edgecolor": "white"}
-        drawn = ax.bar(x, column.astype(float), width, label=literal(row_label(name)), **style)
-        size = 8 if table.size * len(ax.figure.axes) <= 20 else 6.5  # so that neighbours do not touch
-        labels = ax.bar_label(drawn, fmt=lambda y: f"{y:,.0f}" if abs(y) >= 100 else f"{y:.3g}", size=size, padding=2)
-        for label in labels:
-            label.set_bbox({"fc": "white", "ec": "none", "pad": 0.3})
-    ax.set_xticks(range(len(table)), [literal(row_label(row)) for row in table.index])
-    ax.margins(y=0.1)
-
-
-def _label(ax: Any, table: pd.DataFrame, ylabel: str) -> None:
-    ax.set_ylabel(literal(ylabel))
-    if table.shape[1] > 1:
-        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-
-
-def _from_zero(ax: Any, table: pd.DataFrame) -> None:
     if table.min(axis=None) >= 0:
         ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+    if table.shape[1] > 1:
+        _name_lines(ax, drawn)
+    ax.grid(False)
+
+
+def _bar_colour(row: Any, column: Any, place: int, columns: int) -> str:
+    """A concept's own colour, or else a shade of violet that deepens from the first column to the last."""
+    if column in COLOURS:
+        return COLOURS[column]
+    if columns == 1 and row in COLOURS:
+        return COLOURS[row]
+    return tint(SERIES[0][0], 0.3 + 0.7 * (place + 1) / columns)
+
+
+def _draw_bars(ax: Any, table: pd.DataFrame, level: float | None) -> None:
+    columns = table.shape[1]
+    all_whole = not (table.astype(float) % 1 > 0).any(axis=None)
+    pitch = columns + (0.6 if columns > 1 else 0)
+    for place, (name, column) in enumerate(table.astype(float).items()):
+        for group, (row, value) in enumerate(column.items()):
+            if not np.isfinite(value):
+                continue
+            y = group * pitch + place
+            ax.barh(y, value, 0.76, color=_bar_colour(row, name, place, columns))
+            end = (max(value, level or 0, 0), y)
+            number = ax.annotate(_number(value, all_whole), end, (6, 0), textcoords="offset points", va="center")
+            if columns > 1:
+                beside = {"xycoords": number, "textcoords": "offset points", "va": "center"}
+                ax.annotate(_name(name), (1, 0.5), (8, 0), color="#555555", **beside)
+    if level is not None:
+        ax.axvline(level, color=COLOURS["baseline"], linestyle="--", linewidth=1)
+    ax.set_yticks(np.arange(len(table)) * pitch + (columns - 1) / 2, [_name(row) for row in table.index])
+    ax.set_ylim((len(table) - 1) * pitch + columns - 0.3, -0.7)
+    ax.margins(x=0.12)
+    ax.grid(False)
 
 
 def lines(
     table: pd.DataFrame | pd.Series, xlabel: str = "", ylabel: str = "", title: str = "", level: float | None = None
 ) -> Figure:
-    """A line for each column, against the index. `level` draws a dashed line to compare with, such as 1x."""
-    (figure, ax), table = canvas(), pd.DataFrame(table)
-    _draw_lines(ax, table)
-    _finish(ax, table, xlabel, title, level)
-    _from_zero(ax, table)
-    _label(ax, table, ylabel)
+    """A line for each column, against the index. `level` draws a dashed line to compare with, such as 1x.
+
+    A column named for a concept in `COLOURS`, such as "draft", has its colour.
+    """
+    table = pd.DataFrame(table)
+    figure, ax = canvas(height=max(3.6, 1.2 + _LABEL_INCHES * table.shape[1]))
+    _draw_lines(ax, table, level)
+    ax.set(xlabel=literal(xlabel or table.index.name or ""), ylabel=literal(ylabel), title=literal(title))
     return figure
 
 
 def bars(table: pd.DataFrame | pd.Series, ylabel: str = "", title: str = "", level: float | None = None) -> Figure:
-    """A group for each row, with a bar for each column. The index's name labels the groups."""
-    (figure, ax), table = canvas(), pd.DataFrame(table)
-    _draw_bars(ax, table)
-    _finish(ax, table, "", title, level)
-    _label(ax, table, ylabel)
+    """A group of horizontal bars for each row, with a bar for each column. `ylabel` says what the values are.
+
+    The index's name labels the groups. A bar named for a concept in `COLOURS`, such as "draft", has its colour.
+    """
+    table = pd.DataFrame(table)
+    figure, ax = canvas(height=1.1 + _LABEL_INCHES * len(table) * (table.shape[1] + 0.7))
+    _draw_bars(ax, table, level)
+    ax.set(xlabel=literal(ylabel), ylabel=literal(table.index.name or ""), title=literal(title))
     return figure
 
 
@@ -107,15 +163,10 @@ def panels(
     same_scale: bool = False,
 ) -> Figure:
     """Tables with the same columns, side by side: as lines if their index is numbers, and otherwise as bars."""
-    figure, _ = canvas(len(tables), height=3.7, width=9.5)
+    numeric = all(pd.api.types.is_numeric_dtype(table.index) for table in tables.values())
+    figure, _ = canvas(len(tables), height=3.7, width=9.5, **{"sharey" if numeric else "sharex": same_scale})
+    across, up = (xlabel, ylabel) if numeric else (ylabel, xlabel)
     for ax, (title, table) in zip(figure.axes, tables.items(), strict=True):
-        (_draw_lines if pd.api.types.is_numeric_dtype(table.index) else _draw_bars)(ax, table)
-        _finish(ax, table, xlabel, title, level)
-        _from_zero(ax, table)
-        ax.set_ylabel(literal(ylabel))
-    if same_scale:
-        top = max(ax.get_ylim()[1] for ax in figure.axes)
-        for ax in figure.axes:
-            ax.set_ylim(top=top)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+        (_draw_lines if numeric else _draw_bars)(ax, table, level)
+        ax.set(xlabel=literal(across), ylabel=literal(up), title=literal(title))
     return figure
