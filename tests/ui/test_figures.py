@@ -115,3 +115,8 @@ def test_a_recording_is_made_and_replayed_at_its_own_speed(mini_pair, tmp_path, 
     path.write_text(json.dumps(recording | {"format_version": 2}))
     with pytest.raises(DraftlabError, match="no recording that this release reads"):
         figures.recorded_race()
+
+
+def test_the_training_mask_is_two_triangles_and_a_diagonal():
+    dots = [list(line.get_xdata()) for line in figures.training_mask().axes[0].lines if line.get_marker() == "o"]
+    assert dots == [[0], [0, 1], [0, 1, 2], [0, 3], [0, 1, 4], [0, 1, 2, 5]]
