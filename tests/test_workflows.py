@@ -13,7 +13,7 @@ def commands():
     yield from (ROOT / ".ci" / "run").read_text().splitlines()
     for path in (ROOT / ".github" / "workflows").glob("*.yml"):
         for job in yaml.safe_load(path.read_text())["jobs"].values():
-            for row in job["strategy"]["matrix"].get("include", [{}]):
+            for row in job.get("strategy", {}).get("matrix", {}).get("include", [{}]):
                 for step in job["steps"]:
                     yield re.sub(r"\$\{\{ matrix\.(\w+) }}", lambda m, row=row: row[m[1]], step.get("run", ""))
 

@@ -1,0 +1,58 @@
+"""A project of three notebooks and two docs, with one of everything that the site has to show."""
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from support.shell import ROOT, run
+from tools.stamp import stamp
+
+README = """# draftlab
+
+| Notebook |
+|---|
+| [First](notebooks/01_first.ipynb) |
+
+[Zebras](docs/zebras.md), [ants](docs/ants.md#what-they-eat), [ants again](docs/ants.md) and [changes](CHANGELOG.md).
+"""
+LESSON = r"""It costs $4 or $2, if $a < b$. See [the decoder](decoder.py) and [the data](../results/run.json).
+
+$$\text{speed-up} = \frac{(1 + \alpha + \alpha^2 + \dots + \alpha^K) \cdot t(1)}{K \cdot t_\text{draft} + t(K+1)}$$
+"""
+ANSWER = "<details>\n<summary>Show an answer</summary>\n\n```python\nanswer = 42\n```\n\nThat is all.\n\n</details>"
+
+
+def _stored_cells():
+    """The real set-up cell, dropdowns, trace and slider."""
+    stored = [cell for path in sorted(ROOT.glob("notebooks/0[1-4]_*.ipynb")) for cell in nbformat.read(path, 4).cells]
+    code = [cell for cell in stored if cell.cell_type == "code"]
+    signs = ("set_up(", "pair_widget(", "recorded_trace(", "explore(")
+    return [next(cell for cell in code if sign in cell.source) for sign in signs]
+
+
+def small_project(root):
+    files = {
+        "README.md": README,
+        "CHANGELOG.md": "# Changelog\n",
+        "docs/ants.md": "# Ants\n\n## What they eat\n\nHoneydew.\n",
+        "docs/zebras.md": "# Zebras\n",
+        "notebooks/decoder.py": 'END = "<end>"\n',
+        "results/run.json": "{}",
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, "utf-8")
+    printed = new_output("stream", text="<b>stored</b>")
+    first = [
+        *_stored_cells(),
+        new_markdown_cell(LESSON),
+        new_code_cell("raise SystemExit", outputs=[printed]),
+        new_markdown_cell(ANSWER, metadata={"tags": ["answer"]}),
+    ]
+    for name, cells in {"01_first": first, "07_faster": [], "12_further": []}.items():
+        notebook = new_notebook(cells=[new_markdown_cell(f"# Notebook {name[:2]}\n"), *cells])
+        notebook.metadata.language_info = {"name": "python"}
+        nbformat.write(notebook, root / "notebooks" / f"{name}.ipynb")
+    run("git", "init", "--quiet", "--initial-branch=main", cwd=root)
+    run("git", "remote", "add", "origin", "https://github.com/owner/draftlab.git", cwd=root)
+    stamp(root)
+    return root
