@@ -24,7 +24,7 @@ def test_reading_and_searching_in_both_themes(tmp_path):
         for theme, paper in {"light": "rgb(255, 255, 255)", "dark": "rgb(19, 20, 22)"}.items():
             page.emulate_media(color_scheme=theme)
             page.goto((site / "notebooks" / "01_first.html").as_uri())
-            expect(page.locator(".page")).to_have_css("background-color", paper)
+            expect(page.locator("body")).to_have_css("background-color", paper)
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
             accepted = page.locator(".cell_output mark").first

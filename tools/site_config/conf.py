@@ -9,6 +9,7 @@ from docutils import nodes
 from latex2mathml.converter import convert
 from sphinx.addnodes import download_reference
 from sphinx.application import Sphinx
+from sphinx.highlighting import PygmentsBridge
 from sphinx.util import logging
 from sphinx.writers.html5 import HTML5Translator
 
@@ -96,7 +97,7 @@ def _link_to_source_pages(app: Sphinx, tree: nodes.document, page: str) -> None:
 def _source_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
     for file in map(Path, app.env.dlfiles):
         if language := SHOWN_AS_PAGES.get(file.suffix):
-            code = app.builder.highlighter.highlight_block((app.srcdir / file).read_text("utf-8"), language)
+            code = PygmentsBridge().highlight_block((app.srcdir / file).read_text("utf-8"), language)
             title = escape(file.name)
             yield file.as_posix(), {"title": title, "body": f"<h1>{title}</h1><div>{code}</div>"}, "page.html"
 
