@@ -16,7 +16,7 @@ COLOURS = {
     "corrected": "#0072B2",  # the target's own token, as is the bonus
     "bonus": "#CC79A7",
     "plain": "#777777",
-    "baseline": "#777777",
+    "baseline": "#0072B2",  # the target alone
 }
 MARKS = {"accepted": "✓", "rejected": "✗", "corrected": "→", "bonus": "+", "plain": ""}
 # For series that are no concept of their own, such as prompts or formats. No concept is violet or black.
