@@ -20,7 +20,7 @@ from utils.decoding import (
     Trace,
     decode,
 )
-from utils.decoding.theory import Recording, record, replay, tokens_per_round
+from utils.decoding.theory import Recording, record, replay
 from utils.decoding.toys import ToyModel
 
 RULES = st.one_of(
@@ -131,7 +131,6 @@ def test_the_rates_of_a_replay():
     recording = Recording([c == "1" for c in "01101110"], [1] * 8)
     trace = replay(recording, Static(3))
     assert (trace.accepted, trace.drafted, trace.alpha, trace.block_efficiency) == (5, 6, 5 / 6, 3.5)
-    assert round(tokens_per_round(0.8, 5), 2) == 3.69
 
 
 def test_decoding_needs_numpy_only():

@@ -4,8 +4,8 @@ from time import perf_counter
 
 import openvino_genai as genai
 
-from ..errors import DraftlabError
-from ..runtimes import GenAIEngine, Result, Settings
+from ..errors import DraftlabError, one_line
+from ..runtimes import GenAIEngine, Result, Settings, scheduler_config
 from ..runtimes.genai import _config
 from ..runtimes.result import collect
 from ..runtimes.text.codec import as_tensor
@@ -20,7 +20,15 @@ class BatchingEngine(GenAIEngine):
 
     def _pipeline(self, settings: Settings) -> genai.ContinuousBatchingPipeline:
         if self._batcher is None:
-            self._batcher = self.open_batching(settings.how.pipeline)
+            try:
+                options = self._options(settings.how.pipeline)
+                scheduler = scheduler_config()
+                self._batcher = genai.ContinuousBatchingPipeline(self.models.target, scheduler, self.device, options)
+            except RuntimeError as error:
+                raise DraftlabError(
+                    f"GenAI cannot batch {self.models.pair.name} on {self.device}: {one_line(error)}. "
+                    "Try CPU, or leave users out."
+                ) from error
         return self._batcher
 
     def generate_together(self, prompts: list[Messages], settings: Settings) -> list[Result]:

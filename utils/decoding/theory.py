@@ -1,4 +1,4 @@
-"""What speculation should gain, by formula (Leviathan et al.) and by replaying a recorded generation."""
+"""What speculation should gain, found by replaying a recorded generation and pricing its rounds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +10,6 @@ from .loop import decode
 from .model import Costs, Guess, Model, Trace, logits_after
 from .sampling import softmax
 from .toys import ToyModel
-
-
-def tokens_per_round(alpha: float, k: int) -> float:
-    return sum(alpha**i for i in range(k + 1))
 
 
 @dataclass(frozen=True)
