@@ -8,21 +8,47 @@ from support.shell import ROOT
 
 from utils.cli import COMMANDS, _parser
 
-REFERENCE = "\n".join((ROOT / "docs" / name).read_text("utf-8") for name in ("reference.md", "bench.md", "schemas.md"))
-QUOTED = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))))
+PAGES = {path.stem: path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md")}
+REFERENCE = "\n".join(PAGES[name] for name in ("reference", "bench", "schemas"))
 
 
-@pytest.mark.parametrize(
-    "package", ["", ".ui", ".ui.figures", ".models", ".runtimes", ".decoding", ".bench", ".handoff"]
-)
-def test_every_public_name_is_listed(package):
-    assert set(import_module(f"utils{package}").__all__) - QUOTED == set()
+def section(heading):
+    return PAGES["reference"].split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+def promised():
+    rows = re.findall(r"^\| `(utils[\w.]*)` \|(.*?)\|", section("Python"), re.MULTILINE)
+    return {(module, name) for module, names in rows for name in re.findall(r"`(\w+)`", names)}
+
+
+def test_every_promised_name_is_in_its_module():
+    assert ("utils.runtimes", "NumpyEngine") in promised()
+    assert [(module, name) for module, name in promised() if not hasattr(import_module(module), name)] == []
+
+
+def test_the_examples_import_only_promised_names():
+    lines = re.findall(r"^from (utils[\w.]*) import (.*)", "\n".join(PAGES.values()), re.MULTILINE)
+    imported = {(module, name) for module, names in lines for name in names.split(", ")}
+    assert imported and imported <= promised()
+
+
+def described(command):
+    """The part of the docs in which a reader would look for this command's flags."""
+    if command in ("generate", "chat", "serve"):
+        return section("generate") + section(command)
+    if command == "profile":
+        return section(command)
+    if command == "bench":
+        return PAGES["bench"]
+    (row,) = re.findall(rf"^\| `{command}\b.*", section("Other commands"), re.MULTILINE)
+    return row
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_flag_is_listed(command):
+def test_every_flag_is_described_with_its_command(command):
     parser = _parser().parse_args([command, *{"generate": ["Hi"], "handoff": ["vllm"]}.get(command, [])]).parser
-    assert set(re.findall(r"\[(-[\w-]+)", parser.format_usage())) - QUOTED == {"-h"}
+    flags = set(re.findall(r"\[(-[\w-]+)", parser.format_usage()))
+    assert flags - set(re.findall(r"[`\[ ](-[\w-]+)", described(command))) == {"-h"}
 
 
 def test_the_examples_run(mini_pair, capsys):

@@ -37,6 +37,7 @@ def test_bench_compares_the_numpy_engine_with_the_stateful_pipeline(mini_pair, t
     assert status == 2 and "GenAI cannot batch here" in err
 
 
+@pytest.mark.weekly
 @pytest.mark.skipif(not STAND_IN, reason="nbval runs these very branches here")
 def test_the_notebooks_that_call_genai_run_to_their_end():
     notebooks = sorted((ROOT / "notebooks").glob("0[3-7]_*.ipynb"))

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from unittest import mock
 
 import openvino as ov
 import openvino_genai as genai
@@ -16,6 +17,7 @@ from utils.runtimes import (
     GenAIEngine,
     NumpyEngine,
     Settings,
+    StatefulModel,
     base,
     choice,
     run_pipeline,
@@ -43,6 +45,16 @@ def test_only_a_conversation_caches_and_a_prompt_is_read_in_one_piece(mini_pair,
     assert [count > 0 for count in reused] == [False, False, False, True, False]
     assert [options["scheduler_config"].enable_prefix_caching for options in loads] == [False, True, False]
     assert all(options["scheduler_config"].max_num_batched_tokens > 10**9 for options in loads)
+
+
+@pytest.mark.parametrize(("properties", "limit"), [({}, 200), ({"CPU_RUNTIME_CACHE_CAPACITY": 7}, 7)])
+def test_genai_and_the_stateful_cache_keep_a_limited_number_of_kernels(mini_pair, loads, properties, limit):
+    models = prepare(mini_pair)
+    GenAIEngine(models, properties=properties).generate("fox", SHORT)
+    assert loads[-1]["CPU_RUNTIME_CACHE_CAPACITY"] == limit
+    with mock.patch.object(ov.Core, "compile_model", autospec=True, side_effect=ov.Core.compile_model) as compiling:
+        StatefulModel(models.target, "CPU", properties)
+    assert compiling.call_args.args[-1]["CPU_RUNTIME_CACHE_CAPACITY"] == limit
 
 
 def test_plain_gives_the_text_of_a_pipeline_with_no_options(mini_pair):

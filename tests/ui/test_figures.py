@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 from support.shell import ROOT
 
 from tools import record
@@ -52,7 +52,8 @@ def test_the_shipped_recording_is_of_the_default_pair_and_is_what_the_readme_sho
     recording = recorded.load()
     assert recording["pair"] == "smollm2", "Run python -m tools.record"
     shown, drawn = Image.open(ROOT / "docs" / "race.gif"), Image.open(io.BytesIO(recorded.animate(recording, "gif")))
-    assert shown.size == drawn.size
+    shown_ms, drawn_ms = (sum(f.info["duration"] for f in ImageSequence.Iterator(gif)) for gif in (shown, drawn))
+    assert shown_ms == drawn_ms, "Run python -m tools.record"
 
 
 def test_bars_say_which_rows_won_without_their_colour():
