@@ -53,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if not (files := sorted(args.folder.rglob("*.json"))):
         parser.error(f"{args.folder} holds no .json files")
-    codec, counts = Codec(prepare(args.pair)), Counter[str]()
+    codec = Codec(prepare(args.pair))
+    counts = Counter[str]()
     models = [hasty_model(codec, seed) for seed in range(2)]
     for index in np.random.default_rng(args.seed).permutation(len(files))[: args.sample].tolist():
         found = outcome(codec, models, json.loads(files[index].read_bytes()), args.max_new_tokens, index)

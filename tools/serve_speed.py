@@ -22,7 +22,9 @@ from utils.serving import serve
 
 def ask(client: openai.OpenAI, model: str, prompt: str, budget: int, cache: bool) -> tuple[str, int, float]:
     """A streamed answer's text, its tokens, and the seconds from its first chunk to its last, at the client."""
-    text, tokens, times = "", 0, []
+    text = ""
+    tokens = 0
+    times = []
     for chunk in client.chat.completions.create(
         model=model,
         messages=[{"role": "user", "content": prompt}],
@@ -53,7 +55,8 @@ def speeds(
     engine: NumpyEngine, settings: Settings, client: openai.OpenAI, prompts: Sequence[str], repeats: int
 ) -> pd.DataFrame:
     """Tokens a second by prompt and repeat. One engine runs both, from an empty cache, and they swap places."""
-    rows, name = {}, engine.models.pair.name
+    rows = {}
+    name = engine.models.pair.name
     turns = [(index, repeat) for repeat in range(repeats) for index in range(len(prompts))]
     for index, repeat in bar("Timing", len(turns), iterable=turns, leave=False):
         for through_server in (False, True) if (index + repeat) % 2 else (True, False):
@@ -91,13 +94,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--request-tokens", type=int, default=8, help="the budget of each of those")
     args = parser.parse_args(argv)
     engine = NumpyEngine(prepare(args.pair).with_target(args.precision))
-    settings, name = Settings(method=args.method, max_new_tokens=args.max_new_tokens), engine.models.pair.name
+    settings = Settings(method=args.method, max_new_tokens=args.max_new_tokens)
+    name = engine.models.pair.name
     room = engine.codec.context - max(args.max_new_tokens, args.request_tokens)
     prompts = [prompt.text for prompt in standard_prompts() if len(engine.codec.encode(prompt.text)) <= room]
     prompts = prompts[:: max(len(prompts) // args.prompts, 1)][: args.prompts]
     print(f"{name}, {args.method}, {args.precision} target, {len(prompts)} prompts; {machine()}")
-    direct = openai.DefaultHttpxClient(trust_env=False)  # past any proxy
-    with serve(engine, settings) as url, openai.OpenAI(base_url=url, api_key="none", http_client=direct) as client:
+    with serve(engine, settings) as url, openai.OpenAI(base_url=url, api_key="none") as client:
         ask(client, name, "Hello", 8, cache=False)
         table = speeds(engine, settings, client, prompts, args.repeats)
         logs = np.log(table["served"] / table["direct"])

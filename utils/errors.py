@@ -13,6 +13,10 @@ class DraftlabError(ValueError):
         return [f"DraftlabError: {self}"]
 
 
+class ModelFault(DraftlabError):
+    """The model failed, through no fault of the prompt or the settings."""
+
+
 def check_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
     if not isinstance(value, kind):
         raise DraftlabError(f"{name} must be {wanted}; got {value!r:.60}.")

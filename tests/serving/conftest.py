@@ -46,10 +46,15 @@ def twins(miniatures):
 
 
 @pytest.fixture(scope="module")
-def client(twins):
-    """Of a server whose draft is its target, with K = 5."""
+def start_for_module():
     with ExitStack() as stack:
-        yield opened(stack, NumpyEngine(twins, properties=FULL_PRECISION))
+        yield lambda engine, **settings: opened(stack, engine, **settings)
+
+
+@pytest.fixture(scope="module")
+def client(twins, start_for_module):
+    """Of a server whose draft is its target, with K = 5."""
+    return start_for_module(NumpyEngine(twins, properties=FULL_PRECISION))
 
 
 @pytest.fixture

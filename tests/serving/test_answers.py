@@ -8,7 +8,7 @@ import pytest
 from support.toys import total_variation
 
 from utils.decoding.toys import ToyModel
-from utils.models import prepare
+from utils.models import PAIRS, prepare
 from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings
 from utils.runtimes.text.prompt import Raw
 
@@ -164,6 +164,18 @@ def test_completions_take_raw_text(start, twins, plain, kind):
     assert create(model=model, prompt=client.engine.codec.format("fox")).choices[0].text == plain("fox").text
 
 
+@pytest.mark.parametrize("kind", [NumpyEngine, GenAIEngine])
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_completion_keeps_its_first_space_with_sentencepiece(start, published, kind):
+    engine = kind(prepare(published[PAIRS["phi3-fastdraft"].target]), properties=FULL_PRECISION)
+    create = start(engine, method="plain").completions.create
+    options = {"model": engine.models.pair.name, "prompt": "over the lazy", "max_tokens": 1}
+    assert create(**options).choices[0].text == " to"
+    assert "".join(chunk.choices[0].text for chunk in create(stream=True, **options)) == " to"
+    assert create(stop=" t", **options).choices[0].text == ""
+    assert engine.generate(Raw("over the lazy"), Settings(max_new_tokens=1)).text == " to"
+
+
 def test_raw_text_gets_one_bos_token(published):
     codec = NumpyEngine(prepare(published["OpenVINO/Phi-3-mini-4k-instruct-int4-ov"])).codec
     assert [codec.encode(Raw(text)).count(1) for text in ("fox", "<s>fox")] == [1, 1]
@@ -172,6 +184,13 @@ def test_raw_text_gets_one_bos_token(published):
 def test_what_asks_for_nothing_is_accepted(client, plain):
     idle = {"n": 1, "frequency_penalty": 0, "presence_penalty": 0.0, "logprobs": False, "tools": [], "stop": None}
     assert client.text(user="me", response_format={"type": "text"}, **idle)[0] == plain("fox").text
+
+
+def test_what_agents_add_to_a_message_changes_nothing(client, plain):
+    added = {"name": "ann", "provider_specific_fields": {"refusal": None}, "cache_control": {"type": "ephemeral"}}
+    messages = [SYSTEM, FOX, {"role": "assistant", "content": "dog"}, FOX]
+    text, _, usage = client.text([message | added for message in messages], reasoning_effort="none")
+    assert (text, usage.prompt_tokens) == (plain(messages).text, plain(messages).prompt_tokens)
 
 
 def test_a_special_token_in_a_message_stays_text(client, monkeypatch):

@@ -97,7 +97,7 @@ def test_bench_measures_it(client, start, tmp_path):
 
 
 def test_the_manuals_example_runs(mini_pair, capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    (code,) = re.findall(r"```python\n(.*?)```", MANUAL.split("\n## A tool loop\n")[0], re.DOTALL)
     names = {}
     exec(code.replace('"smollm2"', repr(mini_pair)), names)
     assert names["answer"].usage.completion_tokens == 32

@@ -12,10 +12,11 @@ from contextlib import closing
 import openai
 import pytest
 
-from utils import DraftlabError
+from utils.decoding.toys import ToyModel
+from utils.errors import ModelFault
 from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Settings
 from utils.serving import serve, server
-from utils.serving.worker import MAX_WAITING, Worker
+from utils.serving.queue import MAX_WAITING, EngineQueue
 
 
 def until(condition):
@@ -40,9 +41,9 @@ class Held:
 
 
 @pytest.fixture
-def workers(monkeypatch):
+def queues(monkeypatch):
     made = []
-    monkeypatch.setattr(server, "Worker", lambda engine: made.append(Worker(engine)) or made[-1])
+    monkeypatch.setattr(server, "EngineQueue", lambda engine: made.append(EngineQueue(engine)) or made[-1])
     return made
 
 
@@ -67,30 +68,30 @@ def test_a_full_queue_refuses_at_once_and_the_rest_are_answered(start, twins):
 
 @pytest.mark.parametrize("kind", [NumpyEngine, GenAIEngine])
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_client_that_leaves_stops_its_generation(workers, start, twins, kind, stream):
+def test_a_client_that_leaves_stops_its_generation(queues, start, twins, kind, stream):
     client = start(kind(twins, properties=FULL_PRECISION))
-    expected, held, (worker,) = client.text()[0], Held(client.engine), workers
+    expected, held, (queue,) = client.text()[0], Held(client.engine), queues
     with post(client.base_url.port, stream=stream):
         until(lambda: held.began)
         with post(client.base_url.port, stream=stream):  # this one leaves the queue
-            until(lambda: worker.requests == 2)
-        until(lambda: worker.requests == 1)
-    until(lambda: worker.requests == 0)
+            until(lambda: queue.requests == 2)
+        until(lambda: queue.requests == 1)
+    until(lambda: queue.requests == 0)
     held.go.set()
     assert client.ask().choices[0].message.content == expected
     assert [result.finish_reason for result in held.results] == ["cancelled", "length"]
     assert len(held.results[0].token_ids) < 20
 
 
-def test_leaving_the_block_ends_the_answer_and_frees_the_engine(workers, twins):
+def test_leaving_the_block_ends_the_answer_and_frees_the_engine(queues, twins):
     engine, threads = NumpyEngine(twins), set(threading.enumerate())
     with serve(engine, Settings(method="static")) as url:
         held, port = Held(engine), int(url.split(":")[2].removesuffix("/v1"))
         running = post(port).thing
         until(lambda: held.began)
         waiting = post(port).thing
-        until(lambda: workers[0].requests == 2)
-        releaser = threading.Thread(target=lambda: (workers[0]._closing.wait(120), held.go.set()))
+        until(lambda: queues[0].requests == 2)
+        releaser = threading.Thread(target=lambda: (queues[0]._closing.wait(120), held.go.set()))
         releaser.start()
     with closing(running), closing(waiting):
         assert [connection.getresponse().status for connection in (running, waiting)] == [503, 503]
@@ -101,7 +102,7 @@ def test_leaving_the_block_ends_the_answer_and_frees_the_engine(workers, twins):
         assert again == url
 
 
-@pytest.mark.parametrize("error", [RuntimeError("Exception from x.cpp:\nno memory"), DraftlabError("logits are NaN")])
+@pytest.mark.parametrize("error", [RuntimeError("Exception from x.cpp:\nno memory"), ModelFault("NaN")])
 def test_a_failure_is_an_error_even_in_the_middle_of_a_stream(client, monkeypatch, error):
     def fail(prompt, settings, on_text):
         on_text("The")
@@ -116,6 +117,15 @@ def test_a_failure_is_an_error_even_in_the_middle_of_a_stream(client, monkeypatc
         with pytest.raises(openai.APIError, match="no memory|NaN"):
             next(chunks)
     assert client.ask().usage.completion_tokens == 12
+
+
+def test_logits_that_are_nan_are_the_servers_fault_and_an_impossible_schema_is_the_clients(start, twins):
+    client = start(NumpyEngine(twins), method="plain")
+    with pytest.raises(openai.BadRequestError, match="No answer fits"):
+        client.ask(response_format={"type": "json_schema", "json_schema": {"name": "a", "schema": {"$ref": "#"}}})
+    client.engine.target = ToyModel(lambda text: [float("nan")] * 290)
+    with pytest.raises(openai.InternalServerError, match="NaN"):
+        client.ask()
 
 
 def test_no_answer_is_kept(start, twins):

@@ -2,17 +2,17 @@
 
 import http.client
 import json
-import socket
 from contextlib import closing
 
 import openai
 import pytest
-from starlette.datastructures import Headers
 
 from utils import DraftlabError
+from utils.runtimes import Settings
 from utils.serving import serve
 from utils.serving.access import Access
 from utils.serving.app import MAX_BODY_BYTES
+from utils.serving.server import running
 
 FOX = {"role": "user", "content": "fox"}
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
@@ -52,6 +52,7 @@ def send(client, path, body=None, headers=None):
         ("logit_bias", {"1": 5}, "logit_bias is not supported"),
         ("tools", [{"type": "function"}], "tools.0.function: Field required"),
         ("response_format", {"type": "yaml"}, "response_format.type: Input should be"),
+        ("reasoning_effort", "high", "reasoning_effort is not supported"),
         ("tempreature", 1, "tempreature is not supported"),
         ("messages", None, "messages is missing"),
         ("messages", "fox", "must be a list"),
@@ -76,7 +77,9 @@ def test_a_bad_parameter_is_named(client, name, value, words):
     ("path", "body", "status", "words"),
     [
         (CHAT, {"messages": [FOX], "max_tokens": 2, "max_completion_tokens": 3}, 400, "differ"),
-        (CHAT, {"messages": [FOX | {"tool_calls": [{}]}]}, 400, "messages[0].tool_calls is not supported"),
+        (CHAT, {"messages": [FOX | {"tool_calls": [{}]}]}, 400, "messages[0].tool_calls.0.function: Field required"),
+        (CHAT, {"messages": [FOX | {"tool_calls": [{"function": {"name": "a"}}]}]}, 400, "must be assistant"),
+        (CHAT, {"messages": [FOX | {"content": None}]}, 400, "messages[0] must be like"),
         (CHAT, {"messages": [FOX | {"content": "?!" * 200}]}, 400, "context of 256"),
         (CHAT, {"messages": [FOX | {"content": "\ud83d"}]}, 400, "not JSON"),
         (CHAT, {"messages": [FOX], "": 1}, 400, "is not supported"),
@@ -114,7 +117,10 @@ def test_the_limit_on_a_body(client):
     ("headers", "status"),
     [
         *(({"Host": host}, 200) for host in ("localhost:8000", "LOCALHOST", "[::1]:9", "127.0.0.1")),
-        *(({"Host": host}, 403) for host in ("page.invalid", "localhost.page.invalid", "192.0.2.1", "[", "")),
+        *(
+            ({"Host": host}, 403)
+            for host in ("page.invalid", "localhost.page.invalid", "host.docker.internal", "192.0.2.1", "[", "")
+        ),
         *(({"Origin": origin}, 403) for origin in ("https://page.invalid", "null", "http://localhost:3000")),
     ],
     ids=str,
@@ -124,13 +130,20 @@ def test_a_web_page_cannot_use_it(client, headers, status):
     assert send(client, TEXT, {"prompt": "fox", "max_tokens": 1}, headers)[0] == status
 
 
-def test_the_headers_that_another_address_accepts():
+@pytest.mark.parametrize("address", ["0.0.0.0", "127.0.0.1"])
+def test_with_the_key_the_server_may_be_called_by_any_name(client, address):
     def status(**headers):
-        refusal = Access("0.0.0.0", "sesame").refusal(Headers({"authorization": "Bearer sesame"} | headers))
-        return refusal and refusal.status
+        return send(keyed, "/v1/models", headers={"Host": "host.docker.internal:8000"} | headers)[0]
 
-    assert [status(host=host) for host in ("192.0.2.1:80", socket.gethostname(), "page.invalid")] == [None, None, 403]
-    assert {status(host="192.0.2.1", authorization=key) for key in ("", "sesame", "Bearer sésame")} == {401}
+    with (
+        Access().listen(0) as listener,  # on loopback, under the rules of the other address
+        running(listener, Access(address, "sesame"), client.engine, Settings()) as url,
+    ):
+        keyed = client.with_options(base_url=url)
+        assert status(Authorization="Bearer sesame") == 200
+        assert status(Authorization="Bearer sesame", Origin="https://page.invalid") == 403
+        assert status() == 401
+        assert {status(Authorization=key) for key in ("", "sesame", "Bearer sésame")} == {401}
 
 
 def test_a_wrong_argument_to_serve(client):

@@ -26,10 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..serving.access import KEY_VARIABLE, Access
+    from ..serving.queue import MAX_WAITING
     from ..serving.server import running
-    from ..serving.worker import MAX_WAITING
 
-    access, opening = Access(args.host, os.environ.get(KEY_VARIABLE, "").strip()), session.opening(args)
+    access = Access(args.host, os.environ.get(KEY_VARIABLE, "").strip())
+    opening = session.opening(args)
     with access.listen(args.port) as listener:  # first, so that a port in use does not cost a download
         engine, settings = session.start(args)
         if opening:

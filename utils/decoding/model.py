@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DraftlabError
+from ..errors import DraftlabError, ModelFault
 
 Array = NDArray[Any]
 
@@ -57,7 +57,7 @@ def lineage(parents: Sequence[int], node: int) -> list[int]:
 
 def check_logits(logits: Array, whose: str) -> Array:
     if not np.isfinite(logits.max(axis=-1)).all():
-        raise DraftlabError(
+        raise ModelFault(
             f"The {whose}'s logits are NaN or infinite. Its weights may be damaged, or its numbers too large for this "
             "device's precision: convert it again, or pass properties=FULL_PRECISION."
         )

@@ -18,7 +18,7 @@ from .profile.profile import Profile
 from .result import OnText, Result
 from .settings import Settings, say_what_is_not_applied
 from .text.codec import Codec
-from .text.prompt import Prompt
+from .text.prompt import PromptLike
 
 
 class Engine(ABC):
@@ -51,7 +51,7 @@ class Engine(ABC):
         self._lock, self._busy = RLock(), False
 
     @abstractmethod
-    def generate(self, prompt: Prompt, settings: Settings | None = None, on_text: OnText = None) -> Result:
+    def generate(self, prompt: PromptLike, settings: Settings | None = None, on_text: OnText = None) -> Result:
         """A string starts from an empty cache. A list of messages starts from the longest prefix that is cached."""
 
     @abstractmethod
@@ -77,7 +77,7 @@ class Engine(ABC):
             raise DraftlabError(f"on_text must be a function, such as print; got {on_text!r:.60}.")
         return settings or Settings()
 
-    def _admit(self, prompt: Prompt, settings: Settings, *, speculates: bool, uses_draft: bool) -> list[int]:
+    def _admit(self, prompt: PromptLike, settings: Settings, *, speculates: bool, uses_draft: bool) -> list[int]:
         """The prompt's tokens, if this generation can be run exactly. Nothing is loaded yet."""
         settings.check_pair(self.models.pair)
         ids = self.codec.encode(prompt)

@@ -18,7 +18,7 @@ from .profile.calibration import calibrate, forget_if_stale
 from .profile.profile import Profile
 from .result import OnText, Result, collect, with_trace
 from .settings import Settings
-from .text.prompt import Prompt
+from .text.prompt import PromptLike, Raw
 
 
 def _check_parts(drafters: object, lookahead: object, verify: object) -> None:
@@ -67,7 +67,7 @@ class NumpyEngine(Engine):
 
     def generate(
         self,
-        prompt: Prompt,
+        prompt: PromptLike,
         settings: Settings | None = None,
         on_text: OnText = None,
         *,
@@ -114,7 +114,10 @@ class NumpyEngine(Engine):
             )
             before, began = self._inference_s(), perf_counter()
             arrivals = ((token.id, perf_counter() - began) for token in tokens)
-            result = collect(arrivals, self.codec, ids, settings.stop, on_text, literal=grammar is not None)
+            continues = isinstance(prompt, Raw)
+            result = collect(
+                arrivals, self.codec, ids, settings.stop, on_text, continues=continues, schema=settings.schema
+            )
             result = replace(with_trace(result, trace), grammar_s=grammar.seconds if grammar else None)
             if settings.method == "auto":
                 forget_if_stale(self.models, self.profile, trace)

@@ -20,7 +20,7 @@ import openvino_genai as genai
 
 from ..decoding.generation import check_room
 from ..decoding.model import shared_prefix
-from ..errors import DraftlabError, check_type, one_line
+from ..errors import DraftlabError, ModelFault, check_type, one_line
 from ..models.store import context_length
 from ..progress import say
 from ..stopping import ANSWER_KEPT, drop_signal_stack, stoppable
@@ -33,7 +33,7 @@ from .result import OnText, Result, collect
 from .settings import Settings
 from .text.codec import Codec, as_tensor
 from .text.grammar import breach
-from .text.prompt import Prompt
+from .text.prompt import PromptLike, Raw
 
 PATIENCE_S = 2.0  # after an interrupt, before saying what the wait is for
 _NAN = "A model's logits are NaN. Export it again, or compute in f32 with properties=FULL_PRECISION."
@@ -80,7 +80,7 @@ class _Relay(genai.StreamerBase):
 def run_pipeline(
     pipe: genai.LLMPipeline,
     codec: Codec,
-    prompt: Prompt,
+    prompt: PromptLike,
     config: genai.GenerationConfig,
     *,
     stop: Sequence[str] = (),
@@ -105,7 +105,8 @@ def run_pipeline(
         job = pool.submit(_generate_and_tally, pipe, ids, config, relay)
         job.add_done_callback(lambda _: relay.queue.put(None))
         try:
-            result = collect(arrivals(), codec, ids, [stop] if isinstance(stop, str) else stop, on_text, stop_tokens)
+            stops = [stop] if isinstance(stop, str) else stop
+            result = collect(arrivals(), codec, ids, stops, on_text, stop_tokens, continues=isinstance(prompt, Raw))
         except KeyboardInterrupt:
             relay.wanted = False
             wait_out(job)
@@ -135,9 +136,9 @@ def generate(pipe: genai.LLMPipeline, ids: list[int], config: genai.GenerationCo
     except RuntimeError as error:
         if "isnan" not in str(error):
             raise
-        raise DraftlabError(_NAN) from error
+        raise ModelFault(_NAN) from error
     if any(map(math.isnan, output.scores)):
-        raise DraftlabError(_NAN)
+        raise ModelFault(_NAN)
     return output
 
 
@@ -254,7 +255,7 @@ class GenAIEngine(Engine):
     def _draft_objection(self) -> str | None:
         return draft_objection(self.models)
 
-    def _admit_for_genai(self, prompt: Prompt, settings: Settings) -> list[int]:
+    def _admit_for_genai(self, prompt: PromptLike, settings: Settings) -> list[int]:
         """The prompt's tokens, if GenAI can run this generation exactly."""
         settings.check_devices(self.device, self.draft_device)
         if objection := genai_objection(settings):
@@ -336,7 +337,7 @@ class GenAIEngine(Engine):
             config.logprobs, config.ignore_eos = 1, True  # ending at once would leave the draft untried
             generate(self._pipe, text, config)
 
-    def generate(self, prompt: Prompt, settings: Settings | None = None, on_text: OnText = None) -> Result:
+    def generate(self, prompt: PromptLike, settings: Settings | None = None, on_text: OnText = None) -> Result:
         settings = self._check_arguments(settings, on_text)
         remembers = not (isinstance(prompt, str) or self._on_npu)
         with self._alone():

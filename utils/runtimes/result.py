@@ -1,12 +1,12 @@
 """What a generation produced and how long it took, gathered in the same way for both engines."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..decoding import Token, Trace
 from .text.codec import Codec
-from .text.stream import TextStream
+from .text.grammar import Lark
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +91,13 @@ def collect(
     stop: Sequence[str],
     on_text: OnText,
     stop_tokens: Collection[int] | None = None,
-    literal: bool = False,
+    *,
+    continues: bool = False,
+    schema: Mapping[str, Any] | Lark | None = None,
 ) -> Result:
     """Consume (token, seconds) until they end, complete a stop string, or `on_text` cancels.
 
-    A `literal` text is its tokens' bytes, which no end marker cuts short.
+    `continues` and `schema` are as for `Codec.stream`.
     """
     heard: list[str] = []
 
@@ -104,10 +106,11 @@ def collect(
         if on_text:
             on_text(piece)
 
-    stream, reason = TextStream(codec.spell, (), hear) if literal else codec.stream(stop, hear), None
+    stream = codec.stream(stop, hear, continues=continues, schema=schema)
+    reason = None
     if not (stream.stop or on_text):  # nobody needs the text yet, so keep detokenizing off the clock
         tokens, times = map(list, zip(*arrivals, strict=True))
-        heard.append((codec.spell if literal else codec.decode)(tokens))
+        heard.append(stream.detokenize(tokens))
     else:
         tokens, times = [], []
         try:

@@ -93,7 +93,7 @@ class Settings:
             check_type("stop", stop, str, "a string, or a list of strings")
         if "" in self.stop:
             raise DraftlabError("stop is empty; a stop string must have at least 1 character.")
-        if self.schema is not None and self.stop:
+        if isinstance(self.schema, Mapping) and self.stop:
             raise DraftlabError("stop could cut an answer to a schema short. Leave it out: the JSON ends by itself.")
         if not isinstance(self.schema, Lark | None):
             object.__setattr__(self, "schema", checked_schema(self.schema))

@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..errors import DraftlabError
-from .errors import Refusal
+from .reply import Refusal
 
 KEY_VARIABLE = "DRAFTLAB_API_KEY"
 
@@ -22,6 +22,17 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
     with suppress(ValueError):
         return ip_address("127.0.0.1" if host == "localhost" else host)
     return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address is not None and address.is_loopback
+
+
+def _name_in(host_header: str) -> str:
+    with suppress(ValueError):
+        return urlsplit(f"//{host_header}").hostname or ""
+    return ""
 
 
 @dataclass(frozen=True)
@@ -34,12 +45,8 @@ class Access:
             raise DraftlabError(f"--host must be localhost or an IP address of this machine; got {self.host!r:.60}.")
         if not (self.key.isascii() and self.key.isprintable()):
             raise DraftlabError(f"{KEY_VARIABLE} holds a character that HTTP cannot send. Set it to the key alone.")
-        if not (self.is_local or self.key):
+        if not (_is_loopback(self.host) or self.key):
             raise DraftlabError(f"Other machines can reach {self.host}, so it needs a key. Set {KEY_VARIABLE}.")
-
-    @property
-    def is_local(self) -> bool:
-        return bool((address := _address(self.host)) and address.is_loopback)
 
     def listen(self, port: int) -> socket.socket:
         if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
@@ -55,18 +62,11 @@ class Access:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a token can wait for the last one's ACK
         return listener
 
-    def _is_ours(self, host: str) -> bool:
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-        except ValueError:
-            return False
-        if address := _address(name):
-            return address.is_loopback or not self.is_local
-        return not self.is_local and name == socket.gethostname().lower()
-
     def refusal(self, headers: Headers) -> Refusal | None:
-        if not self._is_ours(host := headers.get("host", "")):
-            return Refusal(403, f"The Host {host!r:.60} is not this server. Call it by its IP address.")
+        host = headers.get("host", "")
+        # A web page that points its own name at this machine passes the check of Origin, but it cannot know a key.
+        if not (self.key or _is_loopback(_name_in(host))):
+            return Refusal(403, f"The Host {host!r:.60} is not loopback. Use localhost, or serve with {KEY_VARIABLE}.")
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return Refusal(403, "Web pages may not use this server. Send the request without an Origin header.")
         scheme, _, key = headers.get("authorization", "").partition(" ")

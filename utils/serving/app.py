@@ -16,10 +16,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..runtimes import Result, Settings
 from ..runtimes.text.prompt import Message
-from .errors import Refusal
-from .reply import Reply, event
+from .queue import EngineQueue
+from .reply import Refusal, Reply, event
 from .request import check_model, read
-from .worker import Worker
 
 MAX_BODY_BYTES = 4_000_000  # room for the longest prompt, even with every character escaped
 
@@ -37,12 +36,16 @@ async def _body(request: Request) -> bytes:
     return bytes(data)
 
 
-def make_app(worker: Worker, defaults: Settings, opening: Sequence[Message], log: Callable[[str], object]) -> ASGIApp:
-    engine, name = worker.engine, worker.engine.models.pair.name
+def make_app(
+    queue: EngineQueue, defaults: Settings, opening: Sequence[Message], log: Callable[[str], object]
+) -> ASGIApp:
+    engine = queue.engine
+    name = engine.models.pair.name
     card = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "draftlab"}
 
     async def models(request: Request) -> Response:
-        check_model(asked := request.path_params.get("name"), engine)
+        asked = request.path_params.get("name")
+        check_model(asked, engine)
         return JSONResponse(card if asked else {"object": "list", "data": [card]})
 
     def refusal(error: Exception) -> Refusal:
@@ -65,17 +68,18 @@ def make_app(worker: Worker, defaults: Settings, opening: Sequence[Message], log
 
     async def respond(chat: bool, data: bytes, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with worker.place():
+            with queue.place():
                 ask = await run_in_threadpool(read, data, chat, engine, defaults, opening)
                 reply = Reply(name, chat, ask.stream, ask.calls)
-                async with aclosing(worker.answer(ask, left=receive)) as items:  # after the body, only a disconnect
+                async with aclosing(queue.answer(ask, left=receive)) as items:  # after the body, only a disconnect
                     first = await anext(items)  # before the status, which can then be an error's
                     if isinstance(first, Result) and not ask.stream:
                         log(first.summary())
                         response = JSONResponse(reply.whole(first))
                     else:
-                        chunks, headers = events(first, items, reply, ask.stream_usage), {"Cache-Control": "no-cache"}
-                        return await StreamingResponse(chunks, 200, headers, "text/event-stream").stream_response(send)
+                        chunks = events(first, items, reply, ask.stream_usage)
+                        stream = StreamingResponse(chunks, 200, {"Cache-Control": "no-cache"}, "text/event-stream")
+                        return await stream.stream_response(send)
         except Exception as error:
             response = refusal(error).response()
         await response(scope, receive, send)

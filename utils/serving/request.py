@@ -1,30 +1,30 @@
 """From a request's body to the prompt and settings that an engine takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from ..decoding.generation import check_room
 from ..errors import DraftlabError
 from ..runtimes import Codec, Settings
 from ..runtimes.base import Engine
 from ..runtimes.choice import genai_objection
-from ..runtimes.text.prompt import Message, Prompt, Raw, as_messages, text_of
-from .errors import Refusal
-from .structured import Structured, ToolCall
+from ..runtimes.text.prompt import Message, PromptLike, Raw, WithTools, as_messages
+from .reply import Refusal
+from .structured import Structured
 from .tools import CallFormat, tool_prompt
 
-MAX_STOPS, MAX_STOP_CHARS = 16, 1000
+MAX_STOPS = 16
+MAX_STOP_CHARS = 1000
 # These cannot change an answer.
 _IGNORED = {
     *("user", "metadata", "store", "service_tier", "safety_identifier", "prediction", "parallel_tool_calls"),
-    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "provider_specific_fields"),
 }
-# These are not supported, but clients send them with the values that ask for nothing.
+# Clients send these with the values that ask for nothing. Most are supported with no other.
 _NEUTRAL: dict[str, list[Any]] = {
     **{name: [0] for name in ("frequency_penalty", "presence_penalty", "top_logprobs", "min_p")},
     **{name: [False] for name in ("logprobs", "echo", "ignore_eos")},
@@ -34,12 +34,13 @@ _NEUTRAL: dict[str, list[Any]] = {
     "logit_bias": [{}],
     "suffix": [""],
     "modalities": [["text"]],
+    "reasoning_effort": ["none"],
+    "verbosity": ["medium"],
     "response_format": [{"type": "text"}],
 }
-_NO_TOOLS = [("tool_choice", "none"), ("tool_choice", "auto")]
-# Beside a role and content. A client sends back the message that it got, with what its own parser added.
-_BY_ROLE = {"assistant": ("tool_calls", "parsed"), "tool": ("tool_call_id", "name")}
-_CALLS = TypeAdapter(list[ToolCall])
+# On the route for completions, logprobs is a count, where 0 asks for the chosen token's.
+_NEUTRAL_IN_COMPLETIONS = _NEUTRAL | {"logprobs": [], "tool_choice": ["none", "auto"]}
+_SETTINGS = {"stop", "temperature", "top_p", "top_k", "repetition_penalty"}
 
 
 class _StreamOptions(BaseModel):
@@ -65,33 +66,32 @@ class _Body(Structured, strict=True):
 
 @dataclass(frozen=True)
 class Ask:
-    prompt: Prompt
+    prompt: PromptLike
     settings: Settings
     stream: bool
     stream_usage: bool
     cold: bool  # whether to empty the cache first
-    calls: CallFormat | None = None  # if the answer may be a tool call
+    calls: CallFormat | None  # if the answer may be a tool call
 
 
-def _unsupported(name: str) -> Refusal:
-    name = ascii(name)[1:-1][:60]  # it is printed to a terminal too
-    message = f"{name} is not supported, and ignoring it could change the answer. Leave it out."
-    return Refusal(400, message, name, "unsupported_parameter")
+@contextmanager
+def _about(param: str) -> Iterator[None]:
+    """What is refused in the block is this parameter's fault."""
+    try:
+        yield
+    except DraftlabError as error:
+        raise Refusal(400, str(error), param) from error
 
 
-def _invalid(error: ValidationError, *within: object) -> Refusal:
-    first = error.errors()[0]
-    where = [str(part) for part in (*within, *first["loc"])]
-    return Refusal(400, f"{'.'.join(where)}: {first['msg']}; got {first['input']!r:.60}.", where[0])
+def _asks_for_nothing(name: str, value: object, chat: bool, thinks: bool) -> bool:
+    if value is None or name in _IGNORED or (name == "logprobs" and value is False):
+        return True
+    if name == "reasoning_effort" and thinks:
+        return False
+    return value in (_NEUTRAL if chat else _NEUTRAL_IN_COMPLETIONS).get(name, [])
 
 
-def _asks_for_nothing(name: str, value: object, chat: bool) -> bool:
-    if name == "logprobs" and not chat:  # there it is a count, and 0 asks for the chosen token's
-        return value is None or value is False
-    return value is None or name in _IGNORED or value in _NEUTRAL.get(name, [])
-
-
-def _parse(data: bytes, chat: bool) -> tuple[Any, _Body]:
+def _parse(data: bytes, chat: bool, thinks: bool) -> tuple[Any, _Body]:
     """The messages or the prompt, still unchecked, and the rest."""
     try:
         given = from_json(data)
@@ -99,49 +99,36 @@ def _parse(data: bytes, chat: bool) -> tuple[Any, _Body]:
         raise Refusal(400, f"The body is not JSON in UTF-8: {error}.") from error
     if not isinstance(given, dict):
         raise Refusal(400, "The body must be a JSON object.")
-    if (content := given.pop(name := "messages" if chat else "prompt", None)) is None:
-        raise Refusal(400, f"{name} is missing. This route needs it.", name, "missing_required_parameter")
-    given = {name: value for name, value in given.items() if not _asks_for_nothing(name, value, chat)}
+    needed = "messages" if chat else "prompt"
+    content = given.pop(needed, None)
+    if content is None:
+        raise Refusal(400, f"{needed} is missing. This route needs it.", needed, "missing_required_parameter")
+
+    given = {name: value for name, value in given.items() if not _asks_for_nothing(name, value, chat, thinks)}
     known = _Body.model_fields.keys() - (() if chat else Structured.model_fields.keys())
-    if unknown := [name for name in given if name not in known and (name, given[name]) not in _NO_TOOLS]:
-        raise _unsupported(unknown[0])
+    if unknown := [name for name in given if name not in known]:
+        name = ascii(unknown[0])[1:-1][:60]  # it is printed to a terminal too
+        message = f"{name} is not supported, and ignoring it could change the answer. Leave it out."
+        raise Refusal(400, message, name, "unsupported_parameter")
     if isinstance(given.get("stop"), str):
         given["stop"] = [given["stop"]]
     try:
         return content, _Body.model_validate(given)
     except ValidationError as error:
-        raise _invalid(error) from error
+        first = error.errors()[0]
+        where = [str(part) for part in first["loc"]]
+        raise Refusal(400, f"{'.'.join(where)}: {first['msg']}; got {first['input']!r:.60}.", where[0]) from error
 
 
-def _message(given: Any, index: int) -> dict[str, Any]:
-    """With its content as one text, and any calls parsed."""
-    where, fields = f"messages[{index}]", given if isinstance(given, dict) else {}
-    role, content = str(fields.get("role")).replace("developer", "system"), fields.get("content")
-    for name, value in fields.items():
-        if value and name not in ("role", "content", *_BY_ROLE.get(role, ())):
-            raise _unsupported(f"{where}.{name}")
-    try:
-        calls = [call.model_dump() for call in _CALLS.validate_python(fields.get("tool_calls") or [])]
-    except ValidationError as error:
-        raise _invalid(error, "messages", index, "tool_calls") from error
-    if not isinstance(content := "" if calls and content is None else content, str | list):
-        raise DraftlabError(f'{where} must be like {{"role": "user", "content": "Hi"}}; got {given!r:.60}.')
-    more = {name: str(fields[name]) for name in _BY_ROLE["tool"] if fields.get(name)}
-    return {"role": role, "content": text_of(content, where), **more, **({"tool_calls": calls} if calls else {})}
-
-
-def _conversation(given: Any, opening: Sequence[Message], body: _Body, codec: Codec) -> Prompt:
+def _conversation(given: Any, opening: Sequence[Message], tools: list[dict[str, Any]], codec: Codec) -> PromptLike:
     if not (isinstance(given, list) and given):
         raise DraftlabError("messages must be a list of 1 or more messages.")
-    messages: list[Message] = [_message(message, index) for index, message in enumerate(given)]
-    for index, (before, message) in enumerate(pairwise([{"role": "user"}, *messages])):
-        if message["role"] == "tool" and before["role"] != "tool" and "tool_calls" not in before:
-            raise DraftlabError(f"The role of messages[{index}] is tool, so it must follow a message with tool_calls.")
-    with_tools = body.offered() or any("tool_calls" in message for message in messages)
-    if not with_tools:
-        as_messages(messages, "messages")
-    messages = [*(() if any(message["role"] == "system" for message in messages) else opening), *messages]
-    return tool_prompt(codec, messages, body.offered()) if with_tools else messages
+    messages: Sequence[Message] = as_messages(WithTools(given, tools), "messages")
+    if not any(message["role"] == "system" for message in messages):
+        messages = [*opening, *messages]
+    if tools or any("tool_calls" in message for message in messages):
+        return tool_prompt(codec, messages, tools)
+    return messages
 
 
 def _raw(given: Any) -> Raw:
@@ -151,24 +138,45 @@ def _raw(given: Any) -> Raw:
     return Raw(text)
 
 
-def _settings(body: _Body, defaults: Settings, prompt_tokens: int, context: int, schema: Any) -> Settings:
+def _budget(body: _Body, default: int, prompt_tokens: int, context: int) -> int:
     if body.max_tokens and body.max_completion_tokens not in (None, body.max_tokens):
         raise Refusal(400, "max_tokens and max_completion_tokens differ. Give one of them.", "max_tokens")
-    name = "max_completion_tokens" if body.max_completion_tokens else "max_tokens"
-    budget = getattr(body, name) or max(min(defaults.max_new_tokens, context - prompt_tokens), 1)
-    try:
-        check_room(prompt_tokens, budget, context)
-    except DraftlabError as error:
-        raise Refusal(400, str(error).replace("max_new_tokens", name), name, "context_length_exceeded") from error
-    given = body.model_dump(include={"stop", "temperature", "top_p", "top_k", "repetition_penalty"}, exclude_none=True)
-    if schema is not None:  # a stop string that the server was started with is for plain text
-        given = {"schema": schema, "stop": ()} | given
+    room = context - prompt_tokens
+    budget = body.max_completion_tokens or body.max_tokens or max(min(default, room), 1)
+    if budget > room:
+        name = "max_completion_tokens" if body.max_completion_tokens else "max_tokens"
+        message = (
+            f"The prompt ({prompt_tokens} tokens) plus {name} ({budget}) exceeds the target's context of "
+            f"{context} tokens. Shorten the prompt or lower {name}."
+        )
+        raise Refusal(400, message, name, "context_length_exceeded")
+    return budget
+
+
+def _settings(body: _Body, defaults: Settings, budget: int, schema: Any) -> Settings:
+    settings = replace(defaults, max_new_tokens=budget)
+    if body.response_format:  # a stop string that the server was started with is for plain text
+        settings = replace(settings, stop=())
+    if schema is not None:
+        settings = replace(settings, schema=schema)
     if body.seed is not None:
-        given["seed"] = body.seed % 2**64  # OpenAI's may be negative
-    try:
-        return replace(defaults, max_new_tokens=budget, **given)
-    except DraftlabError as error:
-        raise Refusal(400, str(error), str(error).split()[0]) from error
+        settings = replace(settings, seed=body.seed % 2**64)  # OpenAI's may be negative
+    for name, value in body.model_dump(include=_SETTINGS, exclude_none=True).items():
+        with _about(name):
+            settings = replace(settings, **{name: value})
+    return settings
+
+
+def _for_genai(ask: Ask) -> Ask:
+    if objection := genai_objection(ask.settings):
+        param, fix = ("tools", "Leave tools out") if ask.calls else ("temperature", "Set temperature to 0")
+        raise Refusal(400, f"{objection}. {fix}, or serve with the numpy engine.", param, "unsupported_value")
+    if not ask.cold:
+        return ask
+    if not (isinstance(ask.prompt, list) and len(ask.prompt) == 1):
+        message = "With GenAI, cache_prompt can be false only for a single message. Serve with the numpy engine."
+        raise Refusal(400, message, "cache_prompt", "unsupported_value")
+    return replace(ask, prompt=ask.prompt[0]["content"])  # only a string gets a pipeline that does not cache
 
 
 def check_model(name: str | None, engine: Engine) -> None:
@@ -179,26 +187,20 @@ def check_model(name: str | None, engine: Engine) -> None:
 
 def read(data: bytes, chat: bool, engine: Engine, defaults: Settings, opening: Sequence[Message]) -> Ask:
     """Refuse here whatever can be refused without waiting for the engine."""
-    content, body = _parse(data, chat)
+    codec = engine.codec
+    thinks = engine.models.pair.thinking
+    content, body = _parse(data, chat, thinks)
     check_model(body.model, engine)
-    try:
-        schema, calls = body.constrain(engine.codec)
-    except DraftlabError as error:
-        raise Refusal(400, str(error), "tools") from error
-    try:
-        prompt = _conversation(content, opening, body, engine.codec) if chat else _raw(content)
-        prompt_tokens = len(engine.codec.encode(prompt))
-    except DraftlabError as error:
-        raise Refusal(400, str(error), "messages" if chat else "prompt") from error
-    settings = _settings(body, defaults, prompt_tokens, engine.codec.context, schema)
-    if engine.name == "genai" and calls:
-        raise Refusal(400, "tools need the numpy engine. Serve with that one.", "tools", "unsupported_parameter")
-    if engine.name == "genai" and (objection := genai_objection(settings)):
-        fix = "Set temperature to 0, or serve with the numpy engine"
-        raise Refusal(400, f"{objection}. {fix}.", "temperature", "unsupported_value")
-    if engine.name == "genai" and not body.cache_prompt:  # only a string gets a pipeline that does not cache
-        if not (isinstance(prompt, list) and len(prompt) == 1):
-            message = "With GenAI, cache_prompt can be false only for a single message. Serve with the numpy engine."
-            raise Refusal(400, message, "cache_prompt", "unsupported_value")
-        prompt = prompt[0]["content"]
-    return Ask(prompt, settings, body.stream, bool(body.stream_options.include_usage), not body.cache_prompt, calls)
+    if body.response_format and body.stop:
+        raise Refusal(400, "stop could cut the JSON of response_format short. Leave it out.", "stop")
+    with _about("tools"):
+        schema, calls = body.constrain(codec)
+    if calls and thinks:
+        raise Refusal(400, "A call opens the answer, so a model cannot think first. Serve without thinking.", "tools")
+    with _about("messages" if chat else "prompt"):
+        prompt = _conversation(content, opening, body.offered(), codec) if chat else _raw(content)
+        prompt_tokens = len(codec.encode(prompt))
+    budget = _budget(body, defaults.max_new_tokens, prompt_tokens, codec.context)
+    settings = _settings(body, defaults, budget, schema)
+    ask = Ask(prompt, settings, body.stream, bool(body.stream_options.include_usage), not body.cache_prompt, calls)
+    return _for_genai(ask) if engine.name == "genai" else ask

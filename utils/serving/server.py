@@ -1,10 +1,12 @@
 """Run the routes in the background, and stop them."""
 
+import os
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Thread
+from urllib.request import getproxies
 
 import uvicorn
 
@@ -14,8 +16,7 @@ from ..runtimes.base import Engine
 from ..runtimes.text.prompt import Message, Raw
 from .access import Access
 from .app import make_app
-from .proxy import bypassed
-from .worker import Worker
+from .queue import EngineQueue
 
 
 @contextmanager
@@ -29,9 +30,9 @@ def running(
 ) -> Iterator[str]:
     """`opening` goes ahead of a conversation that has no system message, and `log` gets a line for each answer."""
     engine.generate(Raw("Hello"), replace(settings, max_new_tokens=4))  # what cannot load fails now, not in a request
-    worker = Worker(engine)
+    queue = EngineQueue(engine)
     config = uvicorn.Config(
-        access.guard(make_app(worker, settings, opening, log)),
+        access.guard(make_app(queue, settings, opening, log)),
         loop="asyncio",
         ws="none",
         lifespan="off",
@@ -49,13 +50,35 @@ def running(
             thread.join(0.01)
             if not thread.is_alive():
                 raise DraftlabError("The server did not start. The cause is printed above.")
-        yield f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+        yield f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
     finally:
         try:
-            worker.close()
+            queue.close()
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def _without_proxy(host: str) -> Iterator[None]:
+    """Clients that are made in the block reach `host` directly, and everything else as before."""
+    proxies = getproxies()
+    exempt = proxies.pop("no", "")
+    changed = {}
+    if proxies and exempt != "*" and host not in exempt.split(","):
+        # Once one such variable is set, Python no longer reads the proxies of Windows or macOS. So they are copied.
+        changed = {f"{scheme}_proxy": url for scheme, url in proxies.items()}
+        changed["no_proxy"] = f"{exempt},{host}".lstrip(",")
+    before = {name: os.environ.get(name) for name in changed}
+    os.environ.update(changed)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextmanager
@@ -71,6 +94,6 @@ def serve(engine: Engine, settings: Settings | None = None, *, port: int = 0) ->
     with (
         access.listen(port) as listener,
         running(listener, access, engine, settings or Settings()) as url,
-        bypassed(listener.getsockname()[0]),
+        _without_proxy(listener.getsockname()[0]),
     ):
         yield url

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, Json
+from pydantic import BaseModel, Field
 
 from ..errors import DraftlabError
 from ..runtimes import Codec
 from ..runtimes.text.grammar import MAX_SCHEMA_CHARS, Lark, checked_schema
-from .errors import Refusal
+from .reply import Refusal
 from .tools import OUR_FORMAT, CallFormat, call_grammar, template_format
 
 MAX_TOOLS = 128
@@ -32,18 +32,6 @@ class _Tool(BaseModel):
 class _Chosen(BaseModel):
     type: Literal["function"]
     function: _Named
-
-
-class _Called(_Named):
-    arguments: Json[Any]
-
-
-class ToolCall(BaseModel):
-    """In an earlier message of the assistant's. Templates want its arguments parsed."""
-
-    id: str = ""
-    type: Literal["function"] = "function"
-    function: _Called
 
 
 class _Schema(BaseModel):
@@ -91,7 +79,9 @@ class Structured(BaseModel):
         """The schema of each tool that may be called, by its name."""
         if sum(len(tool.model_dump_json()) for tool in self.tools) > MAX_SCHEMA_CHARS:
             raise Refusal(400, f"tools has over {MAX_SCHEMA_CHARS:,} characters in all. Send fewer.", "tools")
-        tools = {t.function.name: _arguments(t, f"tools[{i}].function.parameters") for i, t in enumerate(self.tools)}
+        tools = {}
+        for index, tool in enumerate(self.tools):
+            tools[tool.function.name] = _arguments(tool, f"tools[{index}].function.parameters")
         if len(tools) < len(self.tools):
             raise Refusal(400, "Two of the tools have one name. Give each its own.", "tools")
         if isinstance(self.tool_choice, _Chosen):
@@ -103,8 +93,10 @@ class Structured(BaseModel):
     def constrain(self, codec: Codec) -> tuple[Mapping[str, Any] | Lark | None, CallFormat | None]:
         """What the answer is held to, and how a call is written if it may be one."""
         schema = self._answer_schema()
-        if self.tool_choice == "none" or not (tools := self._callable()):
+        tools = {} if self.tool_choice == "none" else self._callable()
+        if not tools:
             return schema, None
         form = template_format(codec) or OUR_FORMAT
-        otherwise = None if self.tool_choice != "auto" else "text" if schema is None else schema
-        return call_grammar(codec, form, tools, otherwise), form
+        if self.tool_choice != "auto":
+            return call_grammar(codec, form, tools, None), form
+        return call_grammar(codec, form, tools, "text" if schema is None else schema), form

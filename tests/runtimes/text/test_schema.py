@@ -20,7 +20,7 @@ from utils.cli import main
 from utils.decoding import Auto, Costs, Drafter, Guess, Static
 from utils.models import LocalPair, prepare
 from utils.runtimes import FULL_PRECISION, Codec, GenAIEngine, NumpyEngine, Settings
-from utils.runtimes.text.grammar import usual_choices
+from utils.runtimes.text.grammar import breach, usual_choices
 
 
 class Colour(Enum):
@@ -45,6 +45,7 @@ class Order(BaseModel):
 
 ORDER = Order.model_json_schema()
 FLAG = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"], "additionalProperties": False}
+DRAFT = "http://json-schema.org/draft-0{}/schema#"
 METHODS = ("static", "dynamic", "lookup", "auto")
 
 
@@ -203,7 +204,14 @@ def nested(depth):
         ({"properties": {"a": {"maxLength": -1}}}, r"properties\.a\.maxLength"),
         ({"type": "array", "uniqueItems": True}, "uniqueItems"),
         ({"not": {"type": "string"}}, '"not"'),
-        ({"type": "string", "format": "colour"}, "format: colour"),
+        ({"propertyNames": {"maxLength": 2}}, "propertyNames"),
+        ({"properties": {"a": {"required": True}}}, r"properties\.a\.required"),
+        ({"$schema": DRAFT.format(3), "properties": {"a": {"required": True}}}, "draft 3"),
+        ({"$defs": []}, r"\$defs"),
+        ({"$schema": DRAFT.format(7), "$defs": []}, r"not valid at \$defs"),
+        ({"$schema": DRAFT.format(7), "$defs": {"a": {"required": True}}}, "not valid at required"),
+        ({"$schema": DRAFT.format(4), "$defs": {"a": {"properties": []}}}, "not valid at properties"),
+        ({"$schema": "http://["}, "not supported"),
         ({"type": "string", "pattern": "(?=a)b"}, "pattern"),
         ({"oneOf": [{"type": "string"}, {"maxLength": 3}]}, "oneOf.*Use anyOf"),
         ({"type": "integer", "minimum": 5, "maximum": 2}, "minimum"),
@@ -220,6 +228,51 @@ def nested(depth):
 def test_a_bad_schema_is_refused_without_a_model(schema, words):
     with pytest.raises(DraftlabError, match=words):
         Settings(schema=schema)
+
+
+def allows(codec, schema, text):
+    """Whether each of the text's tokens is in its mask, and the answer may end there."""
+    grammar = codec.grammar(schema)
+    tokens = (*codec.spellings.tokenize_str(text), min(codec.stop_tokens))
+    return all(grammar(tokens[:end])[token] for end, token in enumerate(tokens))
+
+
+@pytest.mark.parametrize(
+    "idle",
+    [
+        {"format": "path"},
+        {"uniqueItems": False},
+        {"propertyNames": {"type": "string", "format": "path"}},
+        {"unevaluatedProperties": True, "dependentRequired": {}},
+        {"minContains": 2, "then": False},
+    ],
+    ids=str,
+)
+def test_a_keyword_that_asks_nothing_is_ignored(engine, idle):
+    schema = {"type": "array", "items": idle, "maxItems": 3, **idle}
+    assert Settings(schema=schema).schema == schema
+    assert allows(engine.codec, schema, '["a", [1, 1], {"b": 2}]')
+    assert not allows(engine.codec, schema, "[1, 2, 3, 4]")
+
+
+def test_a_known_format_is_enforced_and_data_is_no_keyword(engine):
+    schema = {"properties": {"format": {"type": "string", "format": "date"}, "b": {"const": {"uniqueItems": False}}}}
+    assert allows(engine.codec, schema, '{"format": "2024-05-01", "b": {"uniqueItems": false}}')
+    assert not allows(engine.codec, schema, '{"format": "May"}')
+
+
+def test_700_optional_properties(tiny):
+    fields = {f"field {number}": {"type": "integer"} for number in range(700)}
+    wide = {"type": "object", "properties": fields, "additionalProperties": False}
+    codec, schema = Codec(tiny), {"type": "array", "items": wide}
+    assert allows(codec, schema, '[{"field 3": 1, "field 699": 2}]')
+    assert not allows(codec, schema, '[{"field 700": 1}]')
+
+
+def test_a_multiple_is_judged_in_decimals():
+    price = {"$schema": DRAFT.format(7), "multipleOf": 0.01, "items": {"$ref": "#"}}
+    assert [breach(price, answer) for answer in ("19.99", "[0.07]", "20", "1e3", '"a"')] == [None] * 5
+    assert all("multipleOf" in breach(price, answer) for answer in ("19.995", "[0.075]", "1e-9"))
 
 
 def test_a_reference_is_never_fetched():

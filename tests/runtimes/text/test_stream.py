@@ -4,9 +4,11 @@ from hypothesis import strategies as st
 from utils.runtimes.text.stream import TextStream
 
 
-def stream(pieces, stop=()):
+def stream(pieces, stop=(), marker=""):
     chunks = []
-    text = TextStream(lambda ids: b"".join(pieces[i] for i in ids).decode("utf-8", "replace"), stop, chunks.append)
+    text = TextStream(
+        lambda ids: b"".join(pieces[i] for i in ids).decode("utf-8", "replace"), stop, chunks.append, marker
+    )
     for token in range(len(pieces)):
         text.push(token)
     text.close()
@@ -25,6 +27,15 @@ def test_a_stop_string_that_spans_tokens():
 
 def test_a_false_start_is_released():
     assert stream([b"one E", b"N"], ["END"])[1].text == "one EN"
+
+
+def test_no_stop_string_cuts_a_text_that_opens_with_the_marker():
+    def text(*pieces):
+        return stream(pieces, ["\n", "c"], "<call>")[1].text
+
+    assert text(b"\n", b"<c", b"all>", b"a\nb") == "\n<call>a\nb"
+    assert text(b"<c", b"ow>", b"a") == text(b"<c") == "<"
+    assert text(b"a", b"<call>") == "a<"
 
 
 @given(st.text("ab🙂é", max_size=20), st.text("ab🙂", min_size=1, max_size=3), st.integers(1, 5))

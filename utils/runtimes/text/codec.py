@@ -26,7 +26,7 @@ from ...models.checks import from_tokenizer_json, load_tokenizer, token_id
 from ...models.store import TOKENIZER_FILES, context_length, read_config
 from ...progress import say
 from .grammar import Lark, SchemaGrammar, checked_schema, load_vocabulary
-from .prompt import Message, Prompt, Raw, WithTools, as_messages
+from .prompt import Message, PromptLike, Raw, WithTools, as_messages, check_prompt
 from .stream import TextStream
 
 CONVERSION_S = 5  # the files of one export or one download are written within about this long of its last
@@ -63,10 +63,9 @@ def follow_changes(tokenizer: genai.Tokenizer, models: LocalPair) -> None:
         others = ["openvino_tokenizer.xml", *(name for name, text in unused if text != template)]
         _say_once(f"The chat template in {folder / used} is used, and not the one in {' or '.join(others)}.")
     exported = max(file.stat().st_mtime for file in folder.glob("openvino_*")) + CONVERSION_S
-    newer = [
-        name for name in TOKENIZER_FILES if (folder / name).is_file() and (folder / name).stat().st_mtime > exported
-    ]
-    if newer := [name for name in newer if name not in dict(changed)]:
+    files = [folder / name for name in TOKENIZER_FILES if name not in dict(changed)]
+    newer = [file.name for file in files if file.is_file() and file.stat().st_mtime > exported]
+    if newer:
         _say_once(
             f"Not used, though newer than the converted tokenizer in {folder}: {', '.join(newer)}. "
             "For a change there to take effect, export the model again."
@@ -100,11 +99,11 @@ class Codec:
                 "Write them into one prompt, or choose a chat model."
             )
 
-    def format(self, prompt: Prompt) -> str:
+    def format(self, prompt: PromptLike) -> str:
         """The prompt as the model was trained to see it."""
-        if isinstance(prompt, WithTools):
-            return self.render(prompt.messages, prompt.tools)
         messages = as_messages(prompt)
+        if isinstance(prompt, WithTools):
+            return self.render(messages, prompt.tools)
         if len(messages) == 1 and not self._is_chat:
             return (self._models.pair.template or "{prompt}").replace("{prompt}", messages[0]["content"])
         return self.render(messages)
@@ -126,37 +125,49 @@ class Codec:
             raise DraftlabError(f"The chat template of {pair.target} drops a system message. Write it into the prompt.")
         return str(text)
 
-    def encode(self, prompt: Prompt) -> list[int]:
+    def encode(self, prompt: PromptLike) -> list[int]:
         """Format the prompt, then tokenize it. A chat template brings special tokens, and its messages have none."""
-        if isinstance(prompt, Raw):
-            return prompt.encode(self.tokenize, self.tokenizer.get_bos_token_id())
+        if isinstance(prompt, Raw):  # the special tokens that it spells out are real ones
+            check_prompt(prompt.text)
+            return self._opening(prompt.text, add_special_tokens=True)
+        if not self._is_chat:
+            text = self.format(prompt)
+            self._mention_specials(as_messages(prompt)[0]["content"])
+            return self._opening(text, add_special_tokens=True)
         cut = uuid.uuid4().hex
-        if isinstance(prompt, WithTools):  # as one text, which reaches descriptions and arguments too
-            texts = [json.dumps([prompt.messages, prompt.tools], ensure_ascii=False)]
-        else:
-            messages = as_messages(prompt)
-            texts = [message["content"] for message in messages]
-        spelt = self._specials_in(*texts).values()
-        if self._is_chat:  # each is tokenized in two halves, or a message could end its turn and open another
-            for special in spelt:
-                texts = [text.replace(special, special[0] + cut + special[1:]) for text in texts]
-        elif new := set(spelt) - self._mentioned:
-            self._mentioned |= new
-            say(f"In the prompt, {', '.join(sorted(new))} is read as the model's special token, and not as text.")
-        if isinstance(prompt, WithTools):
-            prompt = WithTools(*json.loads(texts[0]))
-        else:
-            prompt = [message | {"content": text} for message, text in zip(messages, texts, strict=True)]
-        first, *rest = self.format(prompt).split(cut)
-        ids = self.tokenize(first, add_special_tokens=not self._is_chat)
+        first, *rest = self.format(self._with_specials_cut(prompt, cut)).split(cut)
+        ids = self._opening(first, add_special_tokens=False)
         for part in rest:  # behind a line break, or a tokenizer may open it with a space or a BOS token
             both = self.tokenize("\n" + part)
             ids += both[shared_prefix(both, self.tokenize("\n")) :]
-        bos = self.tokenizer.get_bos_token_id()
-        doubled = ids[:2] == [bos, bos] and self.tokenize("a", add_special_tokens=not self._is_chat)[0] == bos
-        return ids[1:] if doubled else ids  # the template wrote one, and the tokenizer added another
+        return ids
 
-    def tensor(self, prompt: Prompt) -> ov.Tensor:
+    def _opening(self, text: str, add_special_tokens: bool) -> list[int]:
+        """The tokens that open a prompt. If the text has a BOS token and the tokenizer adds another, one is kept."""
+        ids = self.tokenize(text, add_special_tokens)
+        bos = self.tokenizer.get_bos_token_id()
+        doubled = ids[:2] == [bos, bos] and self.tokenize("a", add_special_tokens)[0] == bos
+        return ids[1:] if doubled else ids
+
+    def _with_specials_cut(self, prompt: PromptLike, cut: str) -> PromptLike:
+        """With `cut` inside each special token that is spelt out, or a message could end its turn and open another."""
+        messages = as_messages(prompt)
+        if isinstance(prompt, WithTools):  # as one text, which reaches descriptions and arguments too
+            texts = [json.dumps([messages, prompt.tools], ensure_ascii=False)]
+        else:
+            texts = [message["content"] for message in messages]
+        for special in self._specials_in(*texts).values():
+            texts = [text.replace(special, special[0] + cut + special[1:]) for text in texts]
+        if isinstance(prompt, WithTools):
+            return WithTools(*json.loads(texts[0]))
+        return [message | {"content": text} for message, text in zip(messages, texts, strict=True)]
+
+    def _mention_specials(self, text: str) -> None:
+        if new := set(self._specials_in(text).values()) - self._mentioned:
+            self._mentioned |= new
+            say(f"In the prompt, {', '.join(sorted(new))} is read as the model's special token, and not as text.")
+
+    def tensor(self, prompt: PromptLike) -> ov.Tensor:
         """`encode`, for `pipe.generate`. Given the formatted text instead, GenAI may add a second BOS token."""
         return as_tensor(self.encode(prompt))
 
@@ -187,10 +198,11 @@ class Codec:
         return from_tokenizer_json(self._models.target / "tokenizer.json") or {}
 
     def _decode_showing(self, specials: dict[int, str], tokens: list[int]) -> str:
-        runs = groupby(tokens, specials.__contains__)
-        return "".join(
-            "".join(specials[t] for t in run) if special else self.decode(list(run)) for special, run in runs
-        )
+        texts = []
+        for is_special, group in groupby(tokens, specials.__contains__):
+            run = list(group)
+            texts += [specials[token] for token in run] if is_special else [self.decode(run)]
+        return "".join(texts)
 
     @cached_property
     def _anchor(self) -> list[int]:
@@ -217,8 +229,27 @@ class Codec:
         """The text as a grammar saw it. `decode` may close up a space, and so change a string that a schema fixes."""
         return self.spellings.decode_str([token for token in tokens if token not in self.stop_tokens])
 
-    def stream(self, stop: Sequence[str] = (), on_text: Callable[[str], object] | None = None) -> TextStream:
-        """The pair's end markers stop the text too, in case the model spells one out in ordinary tokens."""
-        return TextStream(
-            partial(self._decode_showing, self._specials_in(*stop)), (*stop, *self._models.pair.stop), on_text
-        )
+    def stream(
+        self,
+        stop: Sequence[str] = (),
+        on_text: Callable[[str], object] | None = None,
+        *,
+        continues: bool = False,
+        schema: Mapping[str, Any] | Lark | None = None,
+    ) -> TextStream:
+        """The pair's end markers stop the text too, in case the model spells one out in ordinary tokens.
+
+        SentencePiece drops the space that opens a text, but one that `continues` a raw prompt keeps it.
+        Under a `schema`, only an answer in plain words can be stopped.
+        """
+        stops = (*stop, *self._models.pair.stop)
+        if isinstance(schema, Lark) and schema.marker:
+            dropped = " " if self.decode(self.spellings.tokenize_str(" a")) == "a" else ""
+            return TextStream(lambda tokens: self.spell(tokens).removeprefix(dropped), stops, on_text, schema.marker)
+        if schema is not None:
+            return TextStream(self.spell, (), on_text)
+        decode = partial(self._decode_showing, self._specials_in(*stop))
+        if not continues:
+            return TextStream(decode, stops, on_text)
+        start = len(decode(self._anchor))
+        return TextStream(lambda tokens: decode([*self._anchor, *tokens])[start:], stops, on_text)

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
@@ -11,18 +14,50 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from jsonschema import Draft202012Validator, validators
-from jsonschema.exceptions import best_match
-from llguidance import LLMatcher, LLTokenizer
+from jsonschema import Draft3Validator, Draft202012Validator, validators
+from jsonschema.exceptions import ValidationError, best_match
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 from referencing import Registry
-from referencing.jsonschema import DRAFT202012
 
 from ...decoding.model import Array
 from ...errors import DraftlabError, one_line
 
-MAX_SCHEMA_CHARS, MAX_DEPTH = 100_000, 48
+MAX_SCHEMA_CHARS = 100_000
+MAX_DEPTH = 48
 # One line, as `json.dumps` writes it. With no choice of white space, more is forced and a model cannot pad.
 LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# An optional property takes four items, so the default of 2,000 ends at 500. This has room for the longest schema.
+LIMITS = LLParserLimits(max_items_in_row=MAX_SCHEMA_CHARS, step_max_items=25 * MAX_SCHEMA_CHARS)
+
+# The keywords of any draft that hold schemas: by name, or else one or a list of them.
+_BY_NAME = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
+_HOLDERS = {
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+}
+# llguidance refuses these keywords, even with a value that asks nothing or without the keyword that they qualify.
+_IDLE: dict[str, list[Any]] = {
+    "uniqueItems": [False],
+    "propertyNames": [True, {}, {"type": "string"}],
+    "unevaluatedItems": [True, {}],
+    "unevaluatedProperties": [True, {}],
+    "dependencies": [{}],
+    "dependentRequired": [{}],
+    "dependentSchemas": [{}],
+}
+_QUALIFIES = {"minContains": "contains", "maxContains": "contains", "then": "if", "else": "if"}
+# What is read here, and what an older draft's own check may pass over: it does not know $defs.
+_SHAPES = Draft202012Validator(
+    {
+        "properties": {
+            **{keyword: {"type": "object"} for keyword in _BY_NAME},
+            "required": {"type": "array"},
+            "minProperties": {"type": "integer"},
+            "format": {"type": "string"},
+        }
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -30,31 +65,39 @@ class Lark:
     """A grammar in llguidance's own notation, for answers that are more than one JSON value."""
 
     source: str
+    marker: str = ""  # if an answer may also be plain words, what the others open with
 
 
 def _depth(value: Any) -> int:
     """Counted a level at a time, and no further than the limit, so a value that holds itself is no trouble."""
-    level, depth = [value], 0
-    while depth <= MAX_DEPTH and (level := [item for item in level if isinstance(item, dict | list | tuple)]):
+    level = [value]
+    depth = 0
+    while level and depth <= MAX_DEPTH:
         inner = (part for item in level for part in (item.values() if isinstance(item, dict) else item))
-        level, depth = list({id(part): part for part in inner}.values()), depth + 1
+        level = list({id(part): part for part in inner if isinstance(part, dict | list | tuple)}.values())
+        depth += 1
     return depth
 
 
 def _parts(schema: Any) -> Iterator[dict[str, Any]]:
     """The schema and every schema within it."""
-    if isinstance(schema, dict):
+    if isinstance(schema, list):
+        for part in schema:
+            yield from _parts(part)
+    elif isinstance(schema, dict):
         yield schema
-        for part in DRAFT202012.subresources_of({k: v for k, v in schema.items() if k != "items"}):
-            yield from _parts(part)
-        items = schema.get("items")  # older drafts allow a list
-        for part in items if isinstance(items, list) else [items]:
-            yield from _parts(part)
+        for keyword, value in schema.items():
+            if keyword in _BY_NAME:
+                yield from _parts(list(value.values()))
+            elif keyword in _HOLDERS:
+                yield from _parts(value)
 
 
 def _validator(schema: Mapping[str, Any]) -> Any:
-    named = isinstance(schema.get("$schema"), str)
-    return validators.validator_for(schema, Draft202012Validator) if named else Draft202012Validator
+    if isinstance(schema.get("$schema"), str):
+        with suppress(ValueError):  # it is no URL
+            return validators.validator_for(schema, Draft202012Validator)
+    return Draft202012Validator
 
 
 def _objection(part: Mapping[str, Any]) -> str | None:
@@ -68,23 +111,46 @@ def _objection(part: Mapping[str, Any]) -> str | None:
     return None
 
 
-def with_layout(schema: Mapping[str, Any]) -> str:
-    """The schema as llguidance is given it."""
-    return json.dumps({**schema, "x-guidance": LAYOUT})
+@lru_cache(256)
+def _is_known_format(name: str) -> bool:
+    return not LLMatcher.validate_grammar(LLMatcher.grammar_from_json_schema({"format": name}))
+
+
+def _asks_nothing(part: Mapping[str, Any], keyword: str) -> bool:
+    if keyword == "format":  # the standard makes one that is not known a mere note
+        return not _is_known_format(part[keyword])
+    if keyword in _QUALIFIES:
+        return _QUALIFIES[keyword] not in part
+    return part[keyword] in _IDLE.get(keyword, [])
+
+
+def for_llguidance(schema: Mapping[str, Any]) -> str:
+    """The schema with our layout, and without the keywords that ask nothing."""
+    copy = deepcopy(dict(schema))
+    for part in reversed(list(_parts(copy))):  # the inner ones first, which may leave an outer keyword idle
+        for keyword in list(part):
+            if _asks_nothing(part, keyword):
+                del part[keyword]
+    return json.dumps(copy | {"x-guidance": LAYOUT})
 
 
 def grammar_of(schema: Mapping[str, Any] | Lark) -> str:
-    return schema.source if isinstance(schema, Lark) else LLMatcher.grammar_from_json_schema(with_layout(schema))
+    return schema.source if isinstance(schema, Lark) else LLMatcher.grammar_from_json_schema(for_llguidance(schema))
 
 
 @lru_cache(32)
 def _fault(text: str) -> str | None:
     schema = json.loads(text)
     kind = _validator(schema)
+    if kind is Draft3Validator:
+        return "is not supported: it is in draft 3. Name a later one in $schema, and list the keys under required"
     if error := best_match(kind(kind.META_SCHEMA, registry=Registry()).iter_errors(schema)):
         return f"is not valid at {error.json_path}: {error.message:.200}. Correct that keyword"
-    if objection := next(filter(None, map(_objection, _parts(schema))), None):
-        return f"is not supported: {objection}"
+    for part in _parts(schema):
+        if error := best_match(_SHAPES.iter_errors(part)):
+            return f"is not valid at {error.path[0]}: {error.message:.200}. Correct that keyword"
+        if objection := _objection(part):
+            return f"is not supported: {objection}"
     if error := LLMatcher.validate_grammar(grammar_of(schema)):
         cause = re.sub(r"Enable '\w+' option.*", "Use anyOf", " ".join(error.split()))
         cause = cause.replace("regex parse error", "pattern").replace("Pointer", "$ref")
@@ -112,10 +178,19 @@ def checked_schema(schema: object, name: str = "schema") -> dict[str, Any]:
     return dict(json.loads(text))
 
 
+def _multiple_of(validator: Any, step: float, value: Any, schema: object) -> Iterator[ValidationError]:
+    """In the decimals that JSON writes. jsonschema divides floats, where 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value} is not a multiple of {step}")
+
+
 def breach(schema: Mapping[str, Any], answer: str) -> str | None:
     """How a finished answer fails its schema, if it does."""
+    kind = validators.extend(_validator(schema), {"multipleOf": _multiple_of})
+    # A reference to a root that names its draft would bring that draft's own multipleOf back.
+    unnamed = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
     try:
-        error = best_match(_validator(schema)(schema, registry=Registry()).iter_errors(json.loads(answer)))
+        error = best_match(kind(unnamed, registry=Registry()).iter_errors(json.loads(answer)))
     except ValueError as cause:
         return f"it is not JSON ({cause})"
     except re.error as cause:
@@ -207,17 +282,20 @@ class SchemaGrammar:
     """
 
     def __init__(self, vocabulary: LLTokenizer, schema: Mapping[str, Any] | Lark) -> None:
-        self._size, self._stop_tokens = vocabulary.vocab_size, set(vocabulary.eos_tokens)
-        self._fresh, self.seconds = LLMatcher(vocabulary, grammar_of(schema), log_level=0), 0.0
+        self._size = vocabulary.vocab_size
+        self._stop_tokens = set(vocabulary.eos_tokens)
+        self._fresh = LLMatcher(vocabulary, grammar_of(schema), log_level=0, limits=LIMITS)
+        self.seconds = 0.0
         self.choices = None if isinstance(schema, Lark) else usual_choices(schema)
         self._latest = _Reader(self._fresh.deep_copy())
         self._spare = _Reader(self._fresh.deep_copy())
         if not self(()).any():
-            cause = self._fresh.get_error().split("\n")[0] or "nothing can begin one"
+            cause = self._latest.matcher.get_error().split("\n")[0] or "nothing can begin one"
             raise DraftlabError(f"No answer fits the schema ({cause:.200}). Check its $ref and required keywords.")
 
     def __call__(self, answer: tuple[int, ...]) -> Array:
-        began, allowed = perf_counter(), np.zeros(self._size, bool)
+        began = perf_counter()
+        allowed = np.zeros(self._size, bool)
         if matcher := self._after(tuple(answer)):
             bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
             if not matcher.is_error():

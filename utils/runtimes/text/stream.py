@@ -8,18 +8,26 @@ from ...decoding.model import shared_prefix
 INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 # Some detokenizers close up " ." or " n't". An ending that could begin one of those waits for the next token.
 UNSETTLED = re.compile(r" (n'?|'[vr]?)?\Z")
+SPACE = " \t\r\n"
 
 
 class TextStream:
-    """`tokens` ends with the one that completed a stop string; `text` ends just before that string."""
+    """`tokens` ends with the one that completed a stop string; `text` ends just before that string.
+
+    A text that opens with `marker`, after any white space, is a tool call, which no stop string cuts.
+    """
 
     def __init__(
         self,
         detokenize: Callable[[list[int]], str],
         stop: Sequence[str] = (),
         on_text: Callable[[str], object] | None = None,
+        marker: str = "",
     ) -> None:
-        self._detokenize, self.stop, self._on_text = detokenize, stop, on_text
+        self.detokenize = detokenize
+        self.stop = stop
+        self._on_text = on_text
+        self._marker = marker
         self.tokens: list[int] = []
         self.text = ""
         self.stopped = False
@@ -45,11 +53,20 @@ class TextStream:
 
     def _fresh(self) -> str:
         """If a later token rewrites what is out already, the new wording follows it. No letter is lost."""
-        known, now = (self._detokenize(self.tokens[self._anchor : end]) for end in (self._done, None))
+        known = self.detokenize(self.tokens[self._anchor : self._done])
+        now = self.detokenize(self.tokens[self._anchor :])
         return now[shared_prefix(known, now) :]
 
     def _release(self, fresh: str, final: bool) -> None:
         text = self._held + fresh
+        if self._marker:
+            opening = text.lstrip(SPACE)
+            if opening.startswith(self._marker):
+                self.stop = ()
+            elif self._marker.startswith(opening) and not final:
+                self._held = text
+                return
+            self._marker = ""
         hits = [text.index(stop) for stop in self.stop if stop in text]
         self.stopped = bool(hits)
         if hits or final:

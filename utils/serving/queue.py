@@ -8,16 +8,18 @@ from threading import Event
 
 from ..runtimes import Cancel, NumpyEngine, Result
 from ..runtimes.base import Engine
-from .errors import Refusal
+from .reply import Refusal
 from .request import Ask
 
 MAX_WAITING = 8
 
 
-class Worker:
+class EngineQueue:
     def __init__(self, engine: Engine) -> None:
-        self.engine, self.requests = engine, 0
-        self._thread, self._closing = ThreadPoolExecutor(1, "engine"), Event()
+        self.engine = engine
+        self.requests = 0
+        self._thread = ThreadPoolExecutor(1, "engine")
+        self._closing = Event()
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -33,7 +35,8 @@ class Worker:
 
     async def answer(self, ask: Ask, left: Callable[[], Awaitable[object]]) -> AsyncGenerator[str | Result, None]:
         """A stream's pieces of text, then the result. Once `left` returns, the generation ends or never starts."""
-        loop, gone = asyncio.get_running_loop(), Event()
+        loop = asyncio.get_running_loop()
+        gone = Event()
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
 
         def hear(text: str) -> None:
@@ -49,6 +52,10 @@ class Worker:
                     self.engine.draft.rewind(0)
             return self.engine.generate(ask.prompt, ask.settings, hear)
 
+        def finish(_: object) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(pieces.put_nowait, None)
+
         def cancel(_: object = None) -> None:
             gone.set()
             job.cancel()
@@ -57,8 +64,9 @@ class Worker:
         cut_short = Refusal(503, "The server is stopping, or the client left. The answer is incomplete.")
         if self._closing.is_set():
             raise cut_short
-        job, watch = self._thread.submit(generate), asyncio.ensure_future(left())
-        job.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(pieces.put_nowait, None))
+        job = self._thread.submit(generate)
+        job.add_done_callback(finish)
+        watch = asyncio.ensure_future(left())
         watch.add_done_callback(cancel)
         try:
             while (piece := await pieces.get()) is not None:
