@@ -168,12 +168,18 @@ def test_completions_take_raw_text(start, twins, plain, kind):
 @pytest.mark.filterwarnings("ignore:deprecated")
 def test_a_completion_keeps_its_first_space_with_sentencepiece(start, published, kind):
     engine = kind(prepare(published[PAIRS["phi3-fastdraft"].target]), properties=FULL_PRECISION)
+    for prompt in (f"over the lazy {number}" for number in range(300)):  # its weights are random
+        result = engine.generate(Raw(prompt), Settings(max_new_tokens=1))
+        word = engine.codec.piece(result.token_ids[0])
+        if word.startswith(" ") and word.strip():
+            break
+    assert result.text == word == " " + engine.codec.decode(result.token_ids)
+
     create = start(engine, method="plain").completions.create
-    options = {"model": engine.models.pair.name, "prompt": "over the lazy", "max_tokens": 1}
-    assert create(**options).choices[0].text == " to"
-    assert "".join(chunk.choices[0].text for chunk in create(stream=True, **options)) == " to"
-    assert create(stop=" t", **options).choices[0].text == ""
-    assert engine.generate(Raw("over the lazy"), Settings(max_new_tokens=1)).text == " to"
+    options = {"model": engine.models.pair.name, "prompt": prompt, "max_tokens": 1}
+    assert create(**options).choices[0].text == word
+    assert "".join(chunk.choices[0].text for chunk in create(stream=True, **options)) == word
+    assert create(stop=word, **options).choices[0].text == ""
 
 
 def test_raw_text_gets_one_bos_token(published):

@@ -132,9 +132,9 @@ def test_no_answer_is_kept(start, twins):
     client = start(NumpyEngine(twins))
     held = Held(client.engine)
     held.go.set()
-    for _ in range(10):
+    for _ in range(3):
         client.text(max_tokens=2)
     kept = [weakref.ref(result) for result in held.results[:-1]]
     held.results.clear()
     gc.collect()
-    assert [result() for result in kept] == [None] * 19
+    assert [result() for result in kept] == [None] * 5

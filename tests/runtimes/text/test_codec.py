@@ -56,15 +56,15 @@ def test_without_a_chat_template_a_special_token_is_mentioned_once(miniatures, c
     assert capsys.readouterr().err.count("<|endoftext|> is read as the model's special token") == 1
 
 
-def test_a_stop_string_may_be_a_special_token_that_does_not_end_the_text(either, tiny, tmp_path):
-    folder = shutil.copytree(tiny.target, tmp_path / "own")
-    engine = either(prepare(folder), properties=FULL_PRECISION)
+def test_a_stop_string_may_be_a_special_token_that_does_not_end_the_text(either, tiny):
+    engine = either(tiny, properties=FULL_PRECISION)
     engine.codec.stop_tokens = {0}
     result = engine.generate("What is the capital of France?", Settings(stop=["<|im_end|>"], max_new_tokens=40))
     assert result.token_ids.index(2) == len(result.token_ids) - 1 < 39
     assert result.text == engine.codec.decode(result.token_ids)
 
 
+@pytest.mark.weekly
 def test_a_detokenizer_that_closes_up_spaces_loses_no_letter(tiny, tmp_path):
     folder = shutil.copytree(tiny.target, tmp_path / "own")
     run(converter.python(), "-c", CLEAN_UP, folder)

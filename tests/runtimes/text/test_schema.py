@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from enum import Enum
 from typing import Literal
+from unittest.mock import Mock
 
 import jsonschema
 import numpy as np
@@ -148,14 +149,15 @@ def test_a_long_answer_is_not_read_or_copied_again_for_each_token(engine, monkey
             work["tokens"] += len(tokens)
             return self.matcher.try_consume_tokens(tokens)
 
-    monkeypatch.setattr("utils.runtimes.text.grammar.LLMatcher", lambda *args, **kw: Counted(LLMatcher(*args, **kw)))
+    counting = Mock(wraps=LLMatcher, side_effect=lambda *args, **options: Counted(LLMatcher(*args, **options)))
+    monkeypatch.setattr("utils.runtimes.text.grammar.LLMatcher", counting)
     grammar = engine.codec.grammar({"type": "string"})
     whole = tuple(engine.codec.spellings.tokenize_str('"' + "x" * 1000))
     for end in range(1, len(whole)):
         assert grammar(whole[:end]).any()
         if end % 20 == 0:  # a wrong guess
             grammar((*whole[:end], *engine.codec.spellings.tokenize_str("q")))
-    assert len(whole) > 900 and work["copies"] < 60 and work["tokens"] < 6 * len(whole)
+    assert len(whole) > 900 and 0 < work["copies"] < 60 and work["tokens"] < 6 * len(whole)
 
 
 TREE = {"properties": {"name": {"type": "string"}, "children": {"items": {"$ref": "#"}, "maxItems": 1}}}
