@@ -1,4 +1,4 @@
-"""The benchmark on the CPU, with llama.cpp and another release of draftlab taking their turns too."""
+"""The benchmark on the CPU, with llama.cpp taking its turns too."""
 
 import argparse
 import inspect
@@ -15,16 +15,15 @@ import pandas as pd
 
 from utils import DraftlabError
 from utils.bench import Prompt, Report, benchmark, long_prompts, read_prompts, standard_prompts
-from utils.bench.interval import in_words, interval
 from utils.bench.runner import WARM_UP
 from utils.commands.flags import PRECISIONS
 from utils.decoding.model import shared_prefix
 from utils.models import prepare
 from utils.runtimes import Codec, Result, compare_text
-from utils.timing import geometric_mean
+from utils.timing import Ratio, geometric_mean
 from utils.ui import figures
 
-from .peers import LlamaServer, OtherRelease
+from .peers import LlamaServer
 
 NGRAM = "--spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 8"
 BOTH = f"--spec-type ngram-simple,draft-simple {NGRAM} --spec-draft-n-max 7 --spec-draft-p-min 0.6"
@@ -60,8 +59,8 @@ def auto_over_the_rest(report: Report) -> pd.DataFrame:
             workloads = _by_workload(prompts)
             lines[measure, other] = {
                 "auto over it": geometric_mean(prompts),
-                "95% interval": in_words(interval(log)),
-                "prompts": in_words((prompts.min(), prompts.max())),
+                "95% interval": Ratio.over_prompts(log).interval,
+                "prompts": f"{prompts.min():.2f} to {prompts.max():.2f}",
                 "repeats": " ".join(f"{ratio:.2f}" for ratio in np.exp(log.groupby("repeat").mean())),
                 "worst workload": f"{workloads.min():.2f} {workloads.idxmin()}",
             }
@@ -70,10 +69,11 @@ def auto_over_the_rest(report: Report) -> pd.DataFrame:
 
 def _beside_plain(report: Report, method: str) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """(plain's row, the method's row) for each prompt and repeat."""
-    rows = {(row["method"], row["prompt_index"], row["repeat"]): row for row in report.content["rows"]}
-    return [
-        (rows[key], row) for (name, *run), row in rows.items() if name == method and (key := ("plain", *run)) in rows
-    ]
+    plain, other = (
+        {(row["prompt_index"], row["repeat"]): row for row in report.content["rows"] if row["method"] == name}
+        for name in ("plain", method)
+    )
+    return [(plain[run], row) for run, row in other.items() if run in plain]
 
 
 def over_the_same_tokens(report: Report) -> pd.Series:
@@ -89,13 +89,15 @@ def over_the_same_tokens(report: Report) -> pd.Series:
 def check_texts(report: Report) -> None:
     """Put each of auto's differences from plain through compare_text. A repeat of the same one is checked once."""
     models = prepare(report.content["pair"]["name"], precision=report.content["precision"])
-    codec, runs = Codec(models), _beside_plain(report, "auto")
+    codec = Codec(models)
+    runs = _beside_plain(report, "auto")
 
     @cache
     def check(index: int, *texts: tuple[int, ...]) -> bool:
         prompt = codec.encode(report.content["prompts"][index]["text"])
         plain, auto = (Result(text="", token_ids=list(text), prompt_ids=prompt, times=[]) for text in texts)
-        print(f"Prompt {index}: {(comparison := compare_text(plain, auto, models, engine='numpy'))}", flush=True)
+        comparison = compare_text(plain, auto, models, engine="numpy")
+        print(f"Prompt {index}: {comparison}", flush=True)
         return comparison.explained
 
     parted = [(plain, auto) for plain, auto in runs if plain["token_ids"] != auto["token_ids"]]
@@ -108,11 +110,11 @@ def show(report: Report) -> None:
     print(f"{hardware['device_name']}; {report.content['max_new_tokens']} new tokens; {report.path}")
     for length, part in report.lengths().items():
         print(f"\n{part}")
+        print(f"\nAfter the first token\n{part.summary(measure='decode').iloc[:, :4].to_string()}")
         if "auto" in part.methods and len(part.methods) > 1:
             print(f"\nauto over each of the others; prompts: {length}\n{auto_over_the_rest(part).to_string()}")
         if len(same := over_the_same_tokens(part)):
-            ratio, limits = np.exp(same.groupby("prompt_index").mean().mean()), in_words(interval(same))
-            print(f"\nauto over plain on the same tokens, in {len(same)} runs: {ratio:.2f} ({limits})")
+            print(f"\nauto over plain on the same tokens, in {len(same)} runs: {Ratio.over_prompts(same)}")
         if not (errors := part.prediction_errors()).empty:
             print(f"\nError of the predicted speed-up over plain\n{errors.to_string(float_format='{:.0%}'.format)}")
 
@@ -145,11 +147,12 @@ def choose_configs(args: argparse.Namespace) -> dict[str, tuple[Path, Path | Non
     """Each one's target, draft and flags."""
     names = args.configs
     if names is None:
-        names = ["llama-q8"] * bool(args.server) + ["llama-q4"] * bool(args.q4)
+        names = [name for name, file in (("llama-q8", args.server), ("llama-q4", args.q4)) if file]
     configs = {}
     for name in names:
-        target, drafts = args.q4 if name == "llama-q4" else args.target, "draft" in CONFIGS[name]
-        for file in [args.server, target, *[args.draft] * drafts]:
+        target = args.q4 if name == "llama-q4" else args.target
+        drafts = "draft" in CONFIGS[name]
+        for file in [args.server, target, args.draft] if drafts else [args.server, target]:
             if file is None:
                 raise DraftlabError(f"{name} needs SERVER, TARGET and DRAFT, and llama-q4 needs --q4 too. Give them.")
             if not file.is_file():
@@ -159,40 +162,33 @@ def choose_configs(args: argparse.Namespace) -> dict[str, tuple[Path, Path | Non
 
 
 def compare(args: argparse.Namespace) -> Report:
-    prompts, configs = choose_prompts(args), choose_configs(args)
-    if args.old and not (args.old / "utils" / "__init__.py").is_file():
-        raise DraftlabError(f"{args.old} is not a checkout of draftlab. Give the folder that holds utils.")
+    prompts = choose_prompts(args)
+    configs = choose_configs(args)
     budget = args.max_new_tokens or (64 if set(args.lengths) == {"short"} else 128)
-    models = prepare(args.pair)
-    codec = Codec(models)
-    texts = {tuple(codec.encode(prompt.text)): prompt.text for prompt in prompts}
-    context = max(map(len, texts)) + budget + 64  # room for a last round's guesses
+    codec = Codec(prepare(args.pair))
+    longest = max(len(codec.encode(prompt.messages)) for prompt in prompts)
+    context = longest + budget + 64  # room for a last round's guesses
     with ExitStack() as stack:
-        peers: dict[str, LlamaServer | OtherRelease] = {}
-        for name in ["old"] * bool(args.old) + list(configs):  # one by one, since the other release times its passes
-            if name == "old":
-                peers[name] = OtherRelease(args.old, models, args.old_precision, texts)
-            else:
-                peers[name] = LlamaServer(args.server, *configs[name], context)
-            stack.enter_context(closing(peers[name])).warm_up(codec.encode(WARM_UP))
+        peers = {}
+        for name, config in configs.items():
+            peers[name] = stack.enter_context(closing(LlamaServer(args.server, *config, context)))
+            peers[name].warm_up(codec.encode(WARM_UP))
         options = {name: getattr(args, name) for name in ("methods", "repeats", "precision", "memory_gb", "out")}
         return benchmark(args.pair, prompts, max_new_tokens=budget, peers=peers, **options)
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add, precisions = parser.add_argument, ("fastest", *PRECISIONS)
+    add = parser.add_argument
     add("server", nargs="?", type=Path, help="a native build of llama-server; leave it out to run without llama.cpp")
     add("target", nargs="?", type=Path, help="the pair's target as a Q8_0 GGUF file")
     add("draft", nargs="?", type=Path, help="its draft, likewise")
     add("--q4", type=Path, help="the target as a Q4_0 GGUF file")
     add("--configs", nargs="*", choices=CONFIGS, help="default: llama-q8, and llama-q4 if --q4 is given")
     add("--llama-flags", default="", help="more flags for every server, as in --llama-flags='-fa off'")
-    add("--old", type=Path, help="another checkout of draftlab, whose auto runs under the name old")
-    add("--old-precision", choices=precisions, default="fastest", help="default: its own choice")
     add("--pair", default="smollm2")
     add("--methods", nargs="+", default=["plain", "auto"], help="as for bench; default: plain auto")
-    add("--precision", choices=precisions, default="fastest")
+    add("--precision", choices=("fastest", *PRECISIONS), default="fastest")
     add("--lengths", nargs="+", choices=("short", "1000", "2000"), default=["short"], help="of the project's prompts")
     add("--per-workload", type=int, choices=(1, 2), default=1, help="short prompts in each workload; default 1")
     add("--prompts", type=Path, help="a file of prompts, in place of the project's")
@@ -203,11 +199,12 @@ def main(argv: list[str] | None = None) -> None:
     add("--out", default="results.json", help="an unfinished one is resumed")
     add("--show", action="store_true", help="run nothing, and print the tables of --out")
     add("--check-text", action="store_true", help="also put auto's differences from plain through compare_text")
-    add("--figure", type=Path, help="also draw the decode speeds by workload, as a PNG file")
+    add("--figure", type=Path, help="also draw the speed-ups by workload, as a PNG file")
     add("--draw", nargs="+", default=[], metavar="METHOD", help="the figure's methods; default: all")
     args = parser.parse_args(argv)
     try:
-        show(report := Report.load(args.out) if args.show else compare(args))
+        report = Report.load(args.out) if args.show else compare(args)
+        show(report)
         if args.check_text:
             check_texts(report)
         if args.figure:

@@ -1,30 +1,18 @@
-"""Other programs that take turns in the benchmark: llama.cpp's server, and another release of draftlab."""
+"""llama.cpp's server, as a program that takes its turns in the benchmark."""
 
-import importlib
 import json
-import os
 import socket
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, fields
-from functools import partial
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from utils import DraftlabError, storage
-from utils.bench.runner import WARM_UP
-from utils.bench.worker import Worker
-from utils.models import LocalPair
-
-OTHER = "other_draftlab"  # the name under which another release is imported
+from utils import DraftlabError
 
 
 class LlamaServer:
@@ -94,50 +82,3 @@ class LlamaServer:
             self._process.kill()
         self._process.wait()
         self._log.close()
-
-
-class OtherRelease:
-    """The method auto of another checkout. It shares our converted models, but measures and keeps its own costs."""
-
-    def __init__(self, checkout: Path, models: LocalPair, precision: str, texts: Mapping[tuple[int, ...], str]) -> None:
-        if precision != "ordinary":  # or the other release would install a converter of its own
-            models.with_target("integer" if precision == "fastest" else precision)
-        homes = {"DRAFTLAB_HOME": str(storage.home() / "other-release"), "DRAFTLAB_MODELS": str(storage.models_home())}
-        self._texts = texts
-        self._worker = Worker(partial(_load, checkout.resolve(), asdict(models.pair), precision, homes))
-        self.definition: dict[str, Any] = {"checkout": _commit(checkout)}
-
-    def warm_up(self, ids: list[int]) -> None:
-        self.definition["target"] = self._worker.run(lambda engine: engine.models.target.name, "old")
-        self._worker.run(partial(_generate, WARM_UP, 8), "old")
-
-    def __call__(self, ids: list[int], budget: int) -> dict[str, Any]:
-        row = self._worker.run(partial(_generate, self._texts[tuple(ids)], budget), "old")
-        return {**row, "peak_memory_gb": self._worker.peak / 1e9}
-
-    def close(self) -> None:
-        self._worker.close()
-
-
-def _commit(checkout: Path) -> str:
-    with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "-C", str(checkout), "rev-parse", "--short", "HEAD"]
-        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
-    return checkout.resolve().name
-
-
-def _load(checkout: Path, pair: dict[str, Any], precision: str, homes: dict[str, str]) -> Any:
-    """In the worker."""
-    os.environ.update(homes)
-    spec = spec_from_file_location(OTHER, checkout / "utils" / "__init__.py")
-    assert spec and spec.loader
-    sys.modules[OTHER] = module_from_spec(spec)
-    spec.loader.exec_module(sys.modules[OTHER])
-    bench, models, runtimes = (importlib.import_module(f"{OTHER}.{name}") for name in ("bench", "models", "runtimes"))
-    local = models.prepare(models.Pair(**{f.name: pair[f.name] for f in fields(models.Pair) if f.name in pair}))
-    return runtimes.NumpyEngine(local.with_target(bench.resolve_precision(local, "CPU", precision)))
-
-
-def _generate(prompt: str, budget: int, engine: Any) -> Any:
-    settings = sys.modules[f"{OTHER}.runtimes"].Settings(method="auto", max_new_tokens=budget)
-    return engine.generate(prompt, settings).to_dict()

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from utils import DraftlabError, interleave, machine, speedups
+from utils import DraftlabError, interleave, machine
 from utils.bench import resolve_precision
 from utils.models import LocalPair, prepare
 from utils.runtimes import NumpyEngine, Result, Settings
@@ -43,7 +43,6 @@ def record(models: LocalPair, precision: str, prompt: str, tokens: int, repeats:
     for warm_up in runs.values():
         warm_up()
     results = interleave(runs, repeats)
-    print(speedups(results).to_string())
     races = sorted(zip(*results.values(), strict=True), key=lambda race: race[0].total_s / race[1].total_s)
     plain, auto = races[(repeats - 1) // 2]
     if not plain.token_ids == auto.token_ids == static.token_ids:
@@ -84,6 +83,7 @@ def main(words: list[str]) -> None:
         raise DraftlabError(f"The GIF would take {len(picture):,} bytes, over {MAX_GIF_BYTES:,}. Record fewer tokens.")
     write_whole(path, json.dumps(recording, separators=(",", ":")) + "\n")
     gif.write_bytes(picture)
+    print(f"auto over plain in each repeat, from start to finish: {recording['speedups']}")
     print(f"Wrote {path} and {gif} ({len(picture) / 1000:.0f} kB)")
 
 

@@ -6,16 +6,15 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from utils import DraftlabError
 from utils.bench import OwnMethod, Report, benchmark, read_prompts, structured_prompts
-from utils.bench.interval import in_words, interval
 from utils.bench.runner import WARM_UP
 from utils.decoding import ForcedDrafter
 from utils.models import prepare
 from utils.runtimes import Codec
 from utils.runtimes.text.grammar import breach
+from utils.timing import Ratio
 
 from .compare_llama import BOTH
 from .peers import LlamaServer
@@ -29,31 +28,29 @@ STEPS = [
 ]
 
 
-def _ratio(logs: pd.Series) -> str:
-    return f"{np.exp(logs.groupby('prompt_index').mean().mean()):.2f} ({in_words(interval(logs))})"
-
-
 def show(report: Report) -> None:
-    """Times are from the first token to the last. Methods write different tokens, so tokens a second would mislead."""
-    rows = report.rows.assign(seconds=lambda rows: np.maximum(rows["total_s"] - rows["ttft_s"], 1e-4))
-    logs = np.log(rows.pivot(index=["workload", "prompt_index", "repeat"], columns="method", values="seconds"))
-    whole = np.log(rows.pivot(index=["prompt_index", "repeat"], columns="method", values="total_s"))
+    """Methods write different tokens, so the ratios compare times, as those of `bench` do under a schema."""
     print(f"{report.content['hardware']['device_name']}; {report.content['precision']} target for plain and auto")
-    for slower, faster, what in (step for step in STEPS if set(step[:2]) <= set(logs)):
-        gains = (logs[slower] - logs[faster]).dropna()
-        each = ", ".join(f"{name} {gain:.2f}" for name, gain in np.exp(gains.groupby("workload").mean()).items())
-        end_to_end = _ratio((whole[slower] - whole[faster]).dropna())
-        print(f"{faster} over {slower}{what and f' ({what})'}: {_ratio(gains)}; end to end {end_to_end}; {each}")
-    tokens = np.log(rows.pivot(index=["prompt_index", "repeat"], columns="method", values="new_tokens"))
+    for slower, faster, what in STEPS:
+        if {slower, faster} <= set(report.methods):
+            gains = report.by_workload(slower)[faster]
+            print(f"{faster} over {slower}: {what}" if what else f"{faster} over {slower}")
+            print(f"  end to end: {report.ratio(faster, slower)}")
+            print(f"  by workload: {', '.join(f'{name} {gain:.2f}x' for name, gain in gains.items())}")
+            print(f"  after the first token: {report.ratio(faster, slower, 'decode')}")
+    tokens = np.log(report.rows.pivot(index=["prompt_index", "repeat"], columns="method", values="new_tokens"))
     if {"stock", "plain"} <= set(tokens):
-        print(f"stock's tokens over plain's, which is the layout's part: {_ratio(tokens['stock'] - tokens['plain'])}")
+        layout = Ratio.over_prompts((tokens["stock"] - tokens["plain"]).dropna())
+        print(f"stock's tokens over plain's, which is the layout's part: {layout}")
     schemas = [prompt["schema"] for prompt in report.content["prompts"]]
-    for method, own in rows.groupby("method", sort=False):
+    for method, own in report.rows.groupby("method", sort=False):
         valid = sum(not breach(schemas[index], text) for index, text in own[["prompt_index", "text"]].to_numpy())
-        line = f"{method}: {own['seconds'].mean():.2f} s, {own['new_tokens'].mean():.0f} tokens, {valid} valid"
+        writing_s = own["total_s"] - own["ttft_s"]
+        line = f"{method}: {writing_s.mean():.2f} s after the first token, {own['new_tokens'].mean():.0f} tokens"
+        line += f", {valid} valid"
         if own["engine"].iloc[0] == "numpy":
             line += f", {own['text_matched'].sum()} with plain's tokens, {own['rounds'].mean():.1f} rounds"
-            line += f", {own['grammar_s'].sum() / own['seconds'].sum():.1%} in the grammar"
+            line += f", {own['grammar_s'].sum() / writing_s.sum():.1%} in the grammar"
         print(f"{line}, of {len(own)} runs")
 
 

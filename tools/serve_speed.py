@@ -12,12 +12,12 @@ import psutil
 
 from utils import DraftlabError, machine
 from utils.bench import standard_prompts
-from utils.bench.interval import in_words, interval
 from utils.commands.flags import PRECISIONS
 from utils.models import prepare
 from utils.progress import bar
 from utils.runtimes import NumpyEngine, Result, Settings
 from utils.serving import serve
+from utils.timing import Ratio
 
 
 def ask(client: openai.OpenAI, model: str, prompt: str, budget: int, cache: bool) -> tuple[str, int, float]:
@@ -103,7 +103,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         logs = np.log(table["served"] / table["direct"])
         means = np.exp(np.log(table[["direct", "served"]]).mean())
         print(f"Decode: {means['direct']:.2f} tokens/s directly, and {means['served']:.2f} through the server.")
-        print(f"Ratio: {np.exp(logs.mean()):.3f} (95% interval: {in_words(interval(logs))}).")
+        print(f"Ratio: {Ratio.over_prompts(logs)}.")
         print(f"The text was the same in {table['same'].sum()} of {len(table)} pairs of runs.", flush=True)
         sizes = memory(client, name, prompts, args.requests, args.request_tokens)
     for count in sorted({1, *(max(args.requests * tenth // 10, 1) for tenth in range(1, 11))}):

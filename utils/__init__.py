@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .course.measure import time_methods, time_passes
     from .devices import machine
     from .errors import DraftlabError
-    from .timing import finding, interleave, speedups, time_prompts, verdict
+    from .timing import finding, interleave, time_prompts
     from .ui import device_widget, pair_widget
     from .versions import check_versions
 
@@ -25,11 +25,9 @@ __all__ = [
     "machine",
     "model_folders",
     "pair_widget",
-    "speedups",
     "time_methods",
     "time_passes",
     "time_prompts",
-    "verdict",
 ]
 
 _MODULES = {
@@ -41,11 +39,9 @@ _MODULES = {
     "machine": "devices",
     "model_folders": "course.folders",
     "pair_widget": "ui",
-    "speedups": "timing",
     "time_methods": "course.measure",
     "time_passes": "course.measure",
     "time_prompts": "timing",
-    "verdict": "timing",
 }
 
 

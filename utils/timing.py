@@ -1,11 +1,13 @@
 """Fair timing on a noisy machine: take turns, repeat, and compare neighbours."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .errors import DraftlabError, check_count
 from .progress import bar, say
@@ -14,6 +16,7 @@ from .stopping import TIMING_KEPT, stoppable
 if TYPE_CHECKING:
     from .runtimes import Result
 
+LEAST_GAIN = 1.05  # a smaller speed-up is not worth a second model
 TOO_WIDE = 1.8  # an interval whose ends are further apart than this factor would hold almost any prediction
 
 
@@ -60,12 +63,88 @@ def time_prompts(ways: Mapping[Any, Callable[[str], Any]], prompts: Sequence[str
     return results
 
 
-def student_limits(mean: float, variance: float, size: int) -> tuple[float, float]:
-    """Student's 95% interval for a geometric mean, from the mean and the variance of `size` logarithms."""
-    from scipy import stats  # slow to import
+@dataclass(frozen=True)
+class Ratio:
+    """A speed-up with its 95% interval, which a single run does not have. It is judged as it is printed."""
 
-    low, high = np.exp(mean + np.sqrt(variance / size) * np.array(stats.t.interval(0.95, size - 1)))
-    return float(low), float(high)
+    value: float
+    limits: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, logs: ArrayLike) -> Self:
+        """From the logarithms of ratios that were measured independently."""
+        logs = np.asarray(logs, float)
+        if len(logs) < 2:
+            return cls(geometric_mean(np.exp(logs)))
+        return cls._student(logs.mean(), logs.var(ddof=1), len(logs))
+
+    @classmethod
+    def over_prompts(cls, logs: pd.Series, more_repeats: int = 0) -> Self:
+        """From logarithms by prompt and repeat. With `more_repeats`, what to expect after running that many.
+
+        Each prompt's mean is one observation, so the interval allows for the choice of prompts and for noise. With one
+        prompt the repeats are the observations, and the interval holds for that prompt alone.
+        """
+        if len(logs) < 2:
+            return cls.of(logs)
+        by_prompt = logs.groupby(level="prompt_index")
+        means = by_prompt.mean()
+        if len(means) == 1:
+            return cls._student(logs.mean(), logs.var(), len(logs) + more_repeats)
+        variance = means.var()
+        if more_repeats and (noise := by_prompt.var().mean()) > 0:  # repeats remove only the part that is noise
+            repeats = by_prompt.size()
+            now = (noise / repeats).mean()
+            then = (noise / (repeats + more_repeats)).mean()
+            variance -= min(now, variance) * (1 - then / now)
+        return cls._student(means.mean(), variance, len(means))
+
+    @classmethod
+    def _student(cls, mean: float, variance: float, size: int) -> Self:
+        from scipy.special import stdtrit  # slow to import
+
+        reach = stdtrit(size - 1, 0.975) * np.sqrt(variance / size)
+        return cls(float(np.exp(mean)), (float(np.exp(mean - reach)), float(np.exp(mean + reach))))
+
+    @property
+    def low(self) -> float:
+        return round(self.limits[0], 2) if self.limits else 0.0
+
+    @property
+    def high(self) -> float:
+        return round(self.limits[1], 2) if self.limits else np.inf
+
+    @property
+    def is_faster(self) -> bool:
+        return self.low > 1
+
+    @property
+    def pays(self) -> bool | None:
+        """True for a sure gain of LEAST_GAIN or more, and False for less, once twice that gain is ruled out too.
+
+        Otherwise the runs cannot tell, and it is None.
+        """
+        if round(self.value, 2) >= LEAST_GAIN:
+            return True if self.is_faster else None
+        return False if self.high < LEAST_GAIN**2 else None
+
+    @property
+    def verdict(self) -> str:
+        """The words between the names of the two things that were compared."""
+        if self.is_faster:
+            return "was faster than"
+        return "was slower than" if self.high < 1 else "cannot be told from"
+
+    @property
+    def interval(self) -> str:
+        return f"{self.low:.2f} to {self.high:.2f}" if self.limits else "-"
+
+    @property
+    def how_sure(self) -> str:
+        return f"95% interval {self.interval}" if self.limits else "one run"
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f}x ({self.how_sure})"
 
 
 def finding(
@@ -75,30 +154,30 @@ def finding(
 
     `expected` has predicted speed-ups by name. Each gets a second sentence, on whether the interval holds it.
     """
-    speeds, lines = _speeds(results, baseline), []
-    for name in (name for name in speeds if name != baseline):
-        logs = np.log(speeds[name] / speeds[baseline])
-        figure = f"{np.exp(logs.mean()):.2f}x"
-        if len(logs) < 2:
+    speeds = _speeds(results, baseline)
+    base = speeds.pop(baseline)
+    lines = []
+    for name, speed in speeds.items():
+        ratio = Ratio.of(np.log(speed / base))
+        figure = f"{ratio.value:.2f}x"
+        if not ratio.limits:
             lines.append(f"{name} ran at {figure} the speed of {baseline}, but one run cannot tell which is faster.")
             continue
-        limits = student_limits(logs.mean(), logs.var(ddof=1), len(logs))
-        low, high = (round(limit, 2) for limit in limits)  # judged as the reader sees them
-        outcome = "was faster than" if low > 1 else "was slower than" if high < 1 else "cannot be told from"
-        spread = f"95% interval {low:.2f} to {high:.2f}, from {len(logs)} prompts"
-        lines.append(f"Here {name} {outcome} {baseline}: {figure} ({spread}).")
+        lines.append(f"Here {name} {ratio.verdict} {baseline}: {figure} ({ratio.how_sure}, from {len(base)} prompts).")
         if expected and name in expected:
-            lines.append(_against_prediction(round(expected[name], 2), low, high))
+            lines.append(_against_prediction(round(expected[name], 2), ratio))
     return "\n".join(lines)
 
 
-def _against_prediction(predicted: float, low: float, high: float) -> str:
-    place = "below" if predicted < low else "above" if predicted > high else "inside"
-    opening = f"The predicted {predicted:.2f}x is {place} that interval"
-    if place == "inside" and high > TOO_WIDE * low:
-        return f"{opening}, but the interval is too wide to test it."
-    meaning = {"below": "was too cautious", "above": "was too hopeful", "inside": "agrees with the clock"}
-    return f"{opening}, so it {meaning[place]}."
+def _against_prediction(predicted: float, measured: Ratio) -> str:
+    opening = f"The predicted {predicted:.2f}x is"
+    if predicted < measured.low:
+        return f"{opening} below that interval, so it was too cautious."
+    if predicted > measured.high:
+        return f"{opening} above that interval, so it was too hopeful."
+    if measured.high > TOO_WIDE * measured.low:
+        return f"{opening} inside that interval, but the interval is too wide to test it."
+    return f"{opening} inside that interval, so it agrees with the clock."
 
 
 def _speeds(results: Mapping[Any, list["Result"]], baseline: Any) -> dict[Any, np.ndarray]:
@@ -115,74 +194,8 @@ def _speeds(results: Mapping[Any, list["Result"]], baseline: Any) -> dict[Any, n
     return {name: np.array([len(r.token_ids) / r.total_s for r in runs]) for name, runs in results.items()}
 
 
-def speedups(results: Mapping[Any, list["Result"]], baseline: Any = "plain") -> pd.DataFrame:
-    """Decode speeds, as geometric means, and their ratios to the baseline's.
-
-    "lowest" and "highest" are the extremes of that ratio within one repeat.
-    """
-    speeds, repeats = _speeds(results, baseline), len(results[baseline])
-    means = {name: geometric_mean(speed) for name, speed in speeds.items()}
-    shown = {name: round(mean, 2) or mean for name, mean in means.items()}
-    lines = {}
-    for name, runs in results.items():
-        ratio, first = shown[name] / shown[baseline], runs[0]
-        ratios = [ratio, *(speeds[name] / speeds[baseline])]  # rounding must not put it outside its own range
-        lines[name] = {
-            "tokens/s": shown[name],
-            "speed-up": ratio,
-            "lowest": min(ratios),
-            "highest": max(ratios),
-            "tokens a round": (len(first.token_ids) - 1) / max(first.rounds, 1),
-            "accepted/drafted": first.acceptance,
-            "same text": all(result.token_ids == results[baseline][0].token_ids for result in runs),
-        }
-    table = pd.DataFrame.from_dict(lines, orient="index").round(2)
-    table.attrs = {"baseline": baseline, "repeats": repeats}
-    return table
-
-
 def row_label(row: Any, name: str | None = None) -> str:
     """A table's row in words. With `name` "K", the row 3 is "K=3"."""
     if isinstance(row, tuple):
         return " ".join(row_label(part, name) for part in row)
     return f"{name}={row:g}" if name and not isinstance(row, str) else str(row)
-
-
-def outcomes(table: pd.DataFrame) -> pd.Series:
-    """For each row "won" or "lost", if it did so in every repeat; else "cannot tell". The baseline's is empty."""
-    baseline = table.attrs.get("baseline", "plain")
-    is_baseline = [row == baseline or (isinstance(row, tuple) and row[-1] == baseline) for row in table.index]
-    cases = [np.array(is_baseline), table["lowest"] > 1, table["highest"] < 1]
-    return pd.Series(np.select(cases, ["", "won", "lost"], "cannot tell"), table.index)
-
-
-def verdict(table: pd.DataFrame, name: str | None = None) -> str:
-    """What a table from `speedups` shows, in a sentence. A row wins or loses only if it does so in every repeat.
-
-    `name` is the setting that numbered rows are values of, such as "K".
-    """
-
-    def listed(rows: Iterable[Any]) -> str:
-        *others, last = (row_label(row, name) for row in rows)
-        return f"{', '.join(others)} and {last}" if others else last
-
-    baseline = table.attrs.get("baseline", "plain")
-    ends = outcomes(table)
-    rows, ends = table[ends != ""], ends[ends != ""]
-    if rows.empty:
-        raise DraftlabError("The table holds only the baseline. Time something beside it.")
-    won, lost = ends == "won", ends == "lost"
-    if won.any():
-        best, *others = rows[won].sort_values("speed-up", ascending=False, kind="stable").index
-        speedup = rows["speed-up"][best]
-        rank = "fastest" if speedup == rows["speed-up"].max() else "the best sure win"
-        clauses = [f"{listed([best])} was {rank} here, at {speedup:.2f}x"]
-        clauses += [f"{listed(others)} also won"] if others else []
-    else:
-        clauses = [f"Nothing {'' if lost.all() else 'clearly '}beat {listed([baseline])} here"]
-    if lost.any():
-        clauses.append(f"{listed(rows.index[lost])} lost")
-    if (unsure := ~won & ~lost).any():
-        clauses.append(f"{listed(rows.index[unsure])} cannot be told from {listed([baseline])}")
-    caution = " With one repeat, the spread is unknown." if table.attrs.get("repeats") == 1 else ""
-    return f"{'; '.join(clauses)}.{caution}"

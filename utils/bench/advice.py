@@ -1,90 +1,281 @@
-"""Which method to use, judged end to end, and the code that uses it."""
+"""Which method to use, what to know before trusting that, and the code that uses it."""
 
-from dataclasses import fields
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..models import PAIRS, Pair
-from .interval import in_words, interval
+from .. import storage
+from ..models import PAIRS, Pair, store
+from ..models.checks import token_id
+from ..runtimes import Settings
+from ..timing import Ratio
 from .methods import look_up
-from .results import describe_pair
-from .speeds import CACHING_OFF, Speeds
+from .results import _UNRECORDED_THRESHOLD, describe_pair
+from .speeds import CACHING_OFF, RUN, Speeds, was_cached
 
-WORTH_IT = 1.05  # a smaller gain is not worth a second model
-MARGIN = 0.05  # how far past that an interval may reach, and still settle the matter
+PACKAGE = __name__.split(".")[0]
 MOST_REPEATS = 30
-PLAIN = ("stock", "plain")
-MEASURE = "end to end"
+ALIKE = 0.9  # the share of their words that two answers have in common, if one repeats the other
+ENGINES = {"genai": "OpenVINO GenAI", "numpy": "draftlab's engine"}
+GUESSES = {
+    "plain": "no speculation",
+    "static": "a draft that makes K = {k} guesses a round",
+    "dynamic": "a draft that guesses until its confidence falls below {threshold:g}",
+    "lookup": "up to {k} guesses copied from the text so far, and no draft",
+    "auto": "guesses from the text so far and from any draft, as many as pay",
+}
 
 
-def _pays(logs: pd.Series, more_repeats: int = 0) -> bool | None:
-    """None if these runs cannot tell."""
-    if (limits := interval(logs, more_repeats)) is None:
+@dataclass(frozen=True)
+class Advice:
+    """`method` is the one to use, and `code` runs it. There is no code for another program."""
+
+    method: str | None
+    headline: str
+    notes: tuple[str, ...] = ()
+    code: str = ""
+
+    def __str__(self) -> str:
+        comments = ["# " + " ".join(line.split()) for line in (self.headline, *self.notes)]
+        return "\n".join([*comments, self.code]).rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def unit(report: Speeds) -> str:
+    """What each ratio was measured on."""
+    return "conversation" if report.has_later_turns else "prompt"
+
+
+def _settings(report: Speeds, method: str) -> Settings | None:
+    """Those that it ran with, if it is one of ours."""
+    stored = report.content["methods"].get(method, {})
+    if not (found := look_up(stored.get("like", method))):
         return None
-    if logs.groupby(level="prompt_index").mean().mean() >= np.log(WORTH_IT):
-        return True if limits[0] > WORTH_IT - MARGIN else None
-    return False if limits[1] < WORTH_IT + MARGIN else None
+    return replace(found[1], threshold=stored.get("threshold", _UNRECORDED_THRESHOLD))
+
+
+def describe(report: Speeds, method: str) -> str:
+    """A method in one line."""
+    stored = report.content["methods"].get(method, {})
+    engine = report.engines[method]
+    if engine == "server":
+        return f"the server at {stored['url']}" if "url" in stored else "a server"
+    if engine not in ENGINES:
+        return "another program, for comparison only"
+    settings = _settings(report, method)
+    if settings and not stored.get("code"):
+        guesses = GUESSES[settings.method].format(k=settings.k, threshold=settings.threshold)
+    else:
+        guesses = "your own drafters or rule"
+    line = f"{ENGINES[engine]} with {guesses}"
+    if precision := _other_target(report, method):
+        line += f", on the {precision} target"
+    return f"{line}, with {stored['draft']} as the draft" if "draft" in stored else line
+
+
+def _other_target(report: Speeds, method: str) -> str | None:
+    """The format of the method's target, unless that is the pair's own."""
+    precision = report.content["precision"]
+    return precision if report.engines[method] == "numpy" and precision != "ordinary" else None
+
+
+def _ranked(report: Speeds, methods: list[str]) -> list[str]:
+    return sorted(methods, key=lambda method: -np.nan_to_num(report.speedup(method)))
+
+
+def _compared(report: Speeds, method: str, over: str) -> str:
+    ratio = report.ratio(method, over)
+    return f"{ratio.value:.2f}x the speed of {over}, end to end ({ratio.how_sure})"
 
 
 def _what_would_tell(logs: pd.Series) -> str:
     if logs.index.get_level_values("repeat").nunique() < 2:
         return "run 2 more repeats"
     for more in range(1, MOST_REPEATS + 1):
-        if _pays(logs, more) is not None:
-            return f"run {more} more repeat{'s' * (more > 1)}"
+        if Ratio.over_prompts(logs, more).pays is not None:
+            return f"run {counted(more, 'more repeat')}"
     return f"{MOST_REPEATS} more repeats would not settle it, so add prompts like your own"
 
 
-def judge(report: Speeds) -> tuple[str, list[str]]:
-    """The method to use, and why. A speculative one has to beat the faster plain decoding clearly."""
-    ours = report.rows[report.rows["engine"].isin(["genai", "numpy"])]["method"].unique()
-    ranked = sorted(
-        ours if len(ours) else report.methods, key=lambda m: -np.nan_to_num(report.speedup(m, None, MEASURE))
-    )
+def _cannot_tell(report: Speeds, method: str, over: str) -> str:
+    logs = report.log_ratios(method, over)
+    if logs.empty:
+        return f"Cannot tell: there is no prompt for which both {over} and {method} counted tokens."
+    return f"Cannot tell yet: {_what_would_tell(logs)}. {method} ran at {_compared(report, method, over)}."
 
-    def compare(method: str, over: str) -> str:
-        limits = interval(report.log_ratios(method, over, MEASURE))
-        how_sure = f"95% interval {in_words(limits)}" if limits else "one run"
-        return f"{report.speedup(method, over, MEASURE):.2f}x the speed of {over}, end to end ({how_sure})"
 
-    def is_close(method: str, best: str) -> bool:
-        limits = interval(report.log_ratios(best, method, MEASURE))
-        return limits is None or limits[0] <= 1
-
-    if not len(ours):
-        base, others = report.baseline, [method for method in ranked if method != report.baseline]
-        if not others:
-            return base, ["To compare, run another set-up under another name, with the same results file."]
-        best, logs = others[0], report.log_ratios(others[0], base, MEASURE)
-        if logs.empty:
-            return base, [f"Cannot tell: there is no prompt for which both {base} and {best} counted tokens."]
-        rest = [f"{other} ran at {compare(other, base)}." for other in others[1:]]
-        match _pays(logs):
-            case True:
-                return best, [f'Use the server "{best}": {best} ran at {compare(best, base)}.', *rest]
-            case False:
-                return base, [f'Stay with the server "{base}": {best} ran at {compare(best, base)}.', *rest]
-        return base, [f"Cannot tell yet: {_what_would_tell(logs)}. {best} ran at {compare(best, base)}.", *rest]
-    plain, guessing = [m for m in ranked if m in PLAIN], [m for m in ranked if m not in PLAIN]
-    if not plain:
-        return guessing[0], [f"Cannot tell whether {guessing[0]} pays: add the method stock or plain, and run again."]
-    safe = "stock" if "stock" in plain and is_close("stock", plain[0]) else plain[0]
-    if not guessing:
-        return safe, ["Use no draft, or add a method that speculates: none was run."]
-    best, logs = guessing[0], report.log_ratios(guessing[0], plain[0], MEASURE)
-    match _pays(logs):
+def _among_servers(report: Speeds) -> Advice:
+    base = report.baseline
+    rivals = _ranked(report, [method for method in report.methods if method != base])
+    if not rivals:
+        return Advice(base, "To compare, run another set-up under another name, with the same results file.")
+    best = rivals[0]
+    outcome = f"{best} ran at {_compared(report, best, base)}."
+    match report.ratio(best).pays:
         case True:
-            close = [method for method in guessing[1:] if is_close(method, best)]
-            ties = [f"End to end, these runs cannot tell it from {', '.join(close)}."] if close else []
-            return best, [f"Use the method {best}: {compare(best, plain[0])}.", *ties]
+            return Advice(best, f'Use the server "{best}": {outcome}')
         case False:
-            return safe, [f"Use no draft: the best speculation, {best}, ran at {compare(best, plain[0])}."]
-    return safe, [
-        f"Cannot tell yet: {_what_would_tell(logs)}. {best} ran at {compare(best, plain[0])}.",
-        "Until then, use no draft.",
-    ]
+            return Advice(base, f'Stay with the server "{base}": {outcome}')
+    return Advice(base, _cannot_tell(report, best, base))
+
+
+def _among_methods(report: Speeds, methods: list[str], over: str) -> Advice:
+    rivals = _ranked(report, [method for method in methods if report.speculates(method)])
+    if len(rivals) == len(methods):
+        wanted = "stock" if report.engines[rivals[0]] == "genai" else "plain"
+        return Advice(rivals[0], f"Cannot tell whether {rivals[0]} pays: add the method {wanted}, and run again.")
+    # Without a draft, our engine has to pay too.
+    safe = "stock" if "stock" in methods and not report.ratio(over, "stock").pays else over
+    if not rivals:
+        return Advice(safe, "Use no draft, or add a method that speculates: none was run.")
+    best = rivals[0]
+    speed = _compared(report, best, over)
+    match report.ratio(best, over).pays:
+        case True:
+            close = [method for method in rivals[1:] if not report.ratio(best, method).is_faster]
+            ties = (f"These runs cannot tell {best} from {', '.join(close)}.",) if close else ()
+            return Advice(best, f"Use the method {best}: {speed}.", ties)
+        case False:
+            return Advice(safe, f"Use no draft: the best speculation, {best}, ran at {speed}.")
+    return Advice(safe, _cannot_tell(report, best, over), ("Until then, use no draft.",))
+
+
+def _losses(report: Speeds, method: str, over: str) -> Iterator[str]:
+    ratios = report.ratios(method, over).dropna().round(2)
+    if len(ratios) < 2:
+        return
+    workload, index = ratios.idxmin()
+    worst = f"Its worst was {ratios.min():.2f}x, on number {index + 1} ({workload})."
+    losses = (ratios < 1).sum() or "none"
+    yield f"It was slower than {over} on {losses} of {counted(len(ratios), unit(report))}. {worst}"
+
+
+def _changes_of_text(report: Speeds, method: str, over: str) -> Iterator[str]:
+    """Against the baseline, and against stock, which writes what the pair's own target writes."""
+    for other in dict.fromkeys([over, "stock"]):
+        if method in (other, "stock") or other not in report.methods:
+            continue
+        same = report.same_text(method, other)
+        if same.empty:
+            continue
+        changed = (~same).sum() or "none"
+        line = f"Its text differed from that of {other} on {changed} of {counted(len(same), unit(report))}."
+        precision = _other_target(report, method)
+        if other == "stock" and precision:
+            line += f" It runs the {precision} target, which is a slightly different model."
+        yield line
+
+
+def _with_most_users(report: Speeds, methods: list[str]) -> Iterator[str]:
+    most = report.rows["users"].max()
+    if most == 1:
+        return
+    totals = report.by_users().xs(most)["total tokens/s"].reindex(methods).dropna()
+    busiest = f"{totals.idxmax()} gave the most tokens a second" if len(totals) else "the runs are unfinished"
+    yield f"That is for {report.users} at a time. With {most} users, {busiest}."
+
+
+def advise(report: Speeds, genai_only: bool = False) -> Advice:
+    """Speculation has to pay over the baseline. With `genai_only`, stock is the only plain decoding there is."""
+    engines = ["genai"] if genai_only else list(ENGINES)
+    methods = [method for method in report.methods if report.engines[method] in engines]
+    over = "stock" if genai_only and "stock" in methods else report.baseline
+    if methods:
+        advice = _among_methods(report, methods, over)
+    elif genai_only:
+        return Advice(None, "None of GenAI's methods was run. Add stock, static3, dynamic and lookup to the methods.")
+    else:
+        methods = report.methods
+        advice = _among_servers(report)
+    method = advice.method
+    assert method is not None
+    notes = [f"{method} is {describe(report, method)}."]
+    if report.speculates(method) and method != over:
+        notes += _losses(report, method, over)
+    notes += _changes_of_text(report, method, over)
+    notes += _with_most_users(report, methods)
+    return Advice(method, advice.headline, (*advice.notes, *notes), _code(report, method))
+
+
+def advise_genai_users(report: Speeds, best: Advice) -> Advice | None:
+    """A second piece of advice, where the `best` needs draftlab."""
+    if report.engines[str(best.method)] != "numpy":
+        return None
+    advice = advise(report, genai_only=True)
+    if advice.method is None:
+        return advice
+    whole = f"For comparison, {best.method} ran at {_compared(report, str(best.method), advice.method)}."
+    return replace(advice, notes=(*advice.notes, whole))
+
+
+def _repeats(answer: str, earlier: str) -> bool:
+    """An answer that was cut off can repeat only the opening of another."""
+    words = answer.split()
+    opening = earlier.split()[: len(words)]
+    return bool(words) and SequenceMatcher(None, words, opening, autojunk=False).ratio() >= ALIKE
+
+
+def _repeated_answers(report: Speeds) -> Iterator[str]:
+    repeated = []
+    for _, rows in report.judged.dropna(subset="text").groupby(RUN):
+        prompt = report.content["prompts"][rows["prompt_index"].iloc[0]]
+        earlier = [message["content"] for message in prompt.get("history", ()) if message["role"] == "assistant"]
+        for answer in rows.sort_values("turn")["text"]:
+            if earlier:
+                repeated.append(any(_repeats(answer, other) for other in earlier))
+            earlier.append(answer)
+    if any(repeated):
+        yield (
+            f"{sum(repeated)} of {counted(len(repeated), 'later answer')} merely repeated an earlier turn. Repeated "
+            "text is easy to guess, which flatters speculation. Read the answers before you rely on these figures."
+        )
+
+
+def _cut_off_answers(report: Speeds) -> Iterator[str]:
+    rows = report.judged
+    budget = report.content.get("max_new_tokens", np.inf)
+    is_cut = (rows["finish_reason"] == "length") | (rows["finish_reason"].isna() & (rows["new_tokens"] >= budget))
+    if is_cut.any():
+        yield (
+            f"{is_cut.sum()} of {counted(len(rows), 'answer')} did not end within {counted(budget, 'token')} and had "
+            "to be cut off. Whole answers may gain more or less. To time them, raise --max-new-tokens."
+        )
+
+
+def _server_faults(report: Speeds) -> Iterator[str]:
+    for name, rows in report.rows[report.rows["engine"] == "server"].groupby("method", sort=False):
+        if any(was_cached(report.content["rows"][index]) for index in rows.index[rows["turn"] == 0]):
+            yield f'"{name}" had prompts cached, which flatters it. {CACHING_OFF}'
+        at_once = (rows["decode_tokens_per_s"] == 0) & (rows["new_tokens"] > 1)
+        if not rows["new_tokens"].any():
+            yield f'"{name}" counted no tokens, so it has times but no speeds.'
+        elif at_once.any():
+            yield f'"{name}" sent {at_once.sum()} of {len(rows)} answers all at once, so their first tokens look late.'
+        cold = (rows["turn"] > 0) & (rows["reused_tokens"] == 0)
+        if cold.any():
+            yield f'"{name}" had nothing cached for {cold.sum()} of its later turns, so they were not warm.'
+
+
+def warnings(report: Speeds) -> list[str]:
+    """What a reader should know before trusting the figures."""
+    return [*_cut_off_answers(report), *_repeated_answers(report), *_server_faults(report)]
+
+
+def _code(report: Speeds, method: str) -> str:
+    settings = _settings(report, method)
+    if settings is None:
+        return ""
+    write = _genai_code if report.engines[method] == "genai" else _draftlab_code
+    return "\n".join(write(report, method, settings))
 
 
 def _pair_code(stored: dict[str, Any]) -> str:
@@ -93,87 +284,118 @@ def _pair_code(stored: dict[str, Any]) -> str:
     return f"Pair({', '.join(given)})"
 
 
-def _busiest(report: Speeds) -> str:
-    totals = report.by_users().xs(report.rows["users"].max())["total tokens/s"].dropna()
-    return (
-        f"{totals.idxmax()} gave the most tokens a second in these runs" if len(totals) else "the runs are unfinished"
-    )
-
-
-def caveats(report: Speeds) -> list[str]:
-    """What the runs that `judge` leaves aside say."""
-    lines = []
-    if (users := report.rows["users"]).max() > 1:
-        lines.append(f"That is for {users.min()} at a time. With {users.max()} users, {_busiest(report)}.")
-    if warm := report.warm():
-        lines.append(f"That is for first turns. For later turns, on a warm cache: {judge(warm)[1][0]}")
-    return lines
-
-
-def remarks(report: Speeds) -> list[str]:
-    """What a reader should know before trusting servers' figures."""
-    rows = report.rows[report.rows["engine"] == "server"]
-    lines = [f'"{name}" had prompts cached, which flatters it. {CACHING_OFF}' for name in report.cached_servers()]
-    for name, own in rows.groupby("method", sort=False):
-        if not own["new_tokens"].any():
-            lines.append(f'"{name}" counted no tokens, so it has times but no speeds.')
-        elif at_once := ((own["decode_tokens_per_s"] == 0) & (own["new_tokens"] > 1)).sum():
-            lines.append(f'"{name}" sent {at_once} of {len(own)} answers all at once, so they have no decode speed.')
-        if cold := own[own["turn"] > 0].get("reused_tokens", pd.Series()).eq(0).sum():
-            lines.append(f'"{name}" had nothing cached for {cold} of its later turns, so they were not warm.')
-        judged = own.get("text_matched", pd.Series()).dropna().astype(bool)
-        if name != report.baseline and len(judged):
-            lines.append(f'"{name}" gave the text of "{report.baseline}" in {judged.sum()} of {len(judged)} answers.')
-    return lines
-
-
-def recommend(report: Speeds) -> str:
-    best, reasons = judge(report)
-    content, package = report.content, __name__.split(".")[0]
-    comments = [f"# {reason}" for reason in reasons + caveats(report)]
-    own = content["methods"].get(best, {})
-    if not (found := look_up(own.get("like", best))):  # another program, which we have no code for
-        return "\n".join(comments)
-    kind, settings = report.rows.loc[report.rows["method"] == best, "engine"].iloc[0], found[1]
-    pair, folders = content["pair"], content["folders"]
+def _models_code(report: Speeds, method: str) -> tuple[list[str], str]:
+    """The names to import from `models`, and an expression for the method's models."""
+    pair, folders = report.content["pair"], report.content["folders"]
     if folders:
-        imports, draft = ["LocalPair", "Pair"], f"Path({folders['draft']!r})" if folders.get("draft") else None
+        names = ["LocalPair", "Pair"]
+        draft = f"Path({folders['draft']!r})" if folders.get("draft") else None
         models = f"LocalPair({_pair_code(pair)}, Path({folders['target']!r}), {draft})"
-    elif "target" not in pair or (pair["name"] in PAIRS and describe_pair(PAIRS[pair["name"]]) == pair):
-        imports, models = ["prepare"], f"prepare({pair['name']!r})"
+    elif pair["name"] in PAIRS and describe_pair(PAIRS[pair["name"]]) == pair:
+        names = ["prepare"]
+        models = f"prepare({pair['name']!r})"
     else:
-        imports, models = ["Pair", "prepare"], f"prepare({_pair_code(pair)})"
-    if kind == "numpy" and content["precision"] != "ordinary":
-        models += f".with_target({content['precision']!r})"
-        comments.append(
-            f"# The target is in the {content['precision']} format, so its text can differ from the ordinary target's."
-        )
-    if "draft" in own:
-        imports.append("fetch")
-        models += f".with_draft(fetch({own['draft']!r}, {pair['draft_precision']!r}))"
-    engine = "NumpyEngine" if kind == "numpy" else "GenAIEngine"
-    chosen = f"Settings(method={settings.method!r}" + (f", k={settings.k})" if settings.method == "static" else ")")
-    if any("schema" in prompt for prompt in content["prompts"]):
-        chosen = chosen[:-1] + ', schema={"type": "object"})'
-        comments.append("# These figures are for answers to a schema. Put yours in the settings below.")
-    if own.get("code"):
-        use = [
-            "",
-            "",
-            f"def answer(prompt, method):  # give it your OwnMethod, {best!r}",
-            f"    return engine.generate(prompt, {chosen}, **method.options(engine)).text",
-        ]
+        names = ["Pair", "prepare"]
+        models = f"prepare({_pair_code(pair)})"
+    if precision := _other_target(report, method):
+        models += f".with_target({precision!r})"
+    if own_draft := report.content["methods"].get(method, {}).get("draft"):
+        names.append("fetch")
+        models += f".with_draft(fetch({own_draft!r}, {pair['draft_precision']!r}))"
+    return sorted(names), models
+
+
+def _draftlab_code(report: Speeds, method: str, settings: Settings) -> Iterator[str]:
+    names, models = _models_code(report, method)
+    if report.content["folders"]:
+        yield "from pathlib import Path\n"
+    yield f"from {PACKAGE}.models import {', '.join(names)}"
+    yield f"from {PACKAGE}.runtimes import NumpyEngine, Settings\n"
+    yield f"models = {models}"
+    yield f"engine = NumpyEngine(models, {report.content['hardware']['device']!r})"
+    arguments = f"method={settings.method!r}"
+    if tuned_by := settings.how.tuned_by:
+        arguments += f", {tuned_by}={getattr(settings, tuned_by)!r}"
+    if report.with_schema:
+        yield 'schema = {"type": "object"}  # put yours here'
+        arguments += ", schema=schema"
+    yield f"settings = Settings({arguments})"
+    if report.content["methods"].get(method, {}).get("code"):
+        yield f"\n\ndef answer(prompt, method):  # give it your OwnMethod, {method!r}"
+        yield "    return engine.generate(prompt, settings, **method.options(engine)).text"
     else:
-        use = [f'print(engine.generate("Your prompt", {chosen}).text)']
-    return "\n".join(
-        [
-            *comments,
-            *(["from pathlib import Path", ""] if folders else []),
-            f"from {package}.models import {', '.join(sorted(imports))}",
-            f"from {package}.runtimes import {engine}, Settings",
-            "",
-            f"models = {models}",
-            f"engine = {engine}(models, {content['hardware']['device']!r})",
-            *use,
-        ]
-    )
+        yield 'print(engine.generate("Your prompt", settings).text)'
+
+
+def _folder(report: Speeds, method: str, role: str) -> Path:
+    """Where the method's target or draft is, in OpenVINO's format. Nothing is fetched."""
+    content = report.content
+    stored = content["methods"].get(method, {})
+    if role == "draft" and "draft" in stored:
+        model, cached_as = stored["draft"], stored["draft_model"]
+    elif content["folders"]:
+        return Path(content["folders"][role])
+    else:
+        model, cached_as = content["pair"][role], content["models"].get(role)
+    if os.path.isfile(storage.expand(model) / "openvino_model.xml"):
+        return storage.expand(model).resolve()
+    if cached_as:
+        return storage.models_home() / cached_as
+    return store.folder_for(model, content["pair"][f"{role}_precision"])
+
+
+def _path_code(folder: Path) -> str:
+    """Without the name of the home folder, since the code may go to a team."""
+    if folder.is_relative_to(Path.home()):
+        return f"Path.home() / {folder.relative_to(Path.home()).as_posix()!r}"
+    return f"Path({folder.as_posix()!r})"
+
+
+def _config_code(report: Speeds, settings: Settings, target: Path) -> Iterator[str]:
+    yield 'config = genai.GenerationConfig(target / "generation_config.json")'
+    yield f"config.max_new_tokens = {settings.max_new_tokens}"
+    yield "config.do_sample = False  # GenAI's speculation is exact only for greedy decoding"
+    if store.read_config(target, "generation_config.json").get("repetition_penalty", 1) != 1:
+        yield "config.repetition_penalty = 1.0"
+    for name, value in settings.how.config(settings.k, settings.threshold).items():
+        yield f"config.{name} = {value!r}"
+    markers = report.content["pair"]["stop"]
+    tokens = {marker: token_id(target, marker) if target.is_dir() else None for marker in markers}
+    if ids := {token for token in tokens.values() if token is not None}:
+        yield f"config.stop_token_ids |= {ids!r}"
+    if strings := [marker for marker in markers if tokens[marker] is None]:
+        yield f"config.stop_strings = set({strings!r})"
+    if report.with_schema:
+        yield """schema = '{"type": "object"}'  # put yours here"""
+        yield "config.structured_output_config = genai.StructuredOutputConfig(json_schema=schema)"
+
+
+def _prompt_code(pair: dict[str, Any], target: Path) -> Iterator[str]:
+    tokenizer = target / "openvino_tokenizer.xml"  # it holds the chat template
+    if pair["template"]:
+        yield "config.apply_chat_template = False"
+        yield f'prompt = [{pair["template"]!r}.replace("{{prompt}}", "Your prompt")]'
+    elif tokenizer.is_file() and b"enable_thinking" in tokenizer.read_bytes():
+        yield 'prompt = genai.ChatHistory([{"role": "user", "content": "Your prompt"}])'
+        yield f'prompt.set_extra_context({{"enable_thinking": {pair["thinking"]!r}}})'
+    else:
+        yield 'prompt = ["Your prompt"]'
+
+
+def _genai_code(report: Speeds, method: str, settings: Settings) -> Iterator[str]:
+    device = repr(report.content["hardware"]["device"])
+    target = _folder(report, method, "target")
+    if report.content["batched"]:
+        yield "# This code answers one user. The figures are those of GenAI's ContinuousBatchingPipeline."
+    yield "from pathlib import Path\n\nimport openvino_genai as genai\n"
+    yield f"target = {_path_code(target)}"
+    if settings.how.pipeline == "draft":
+        yield f"draft = {_path_code(_folder(report, method, 'draft'))}"
+        yield f"pipe = genai.LLMPipeline(target, {device}, draft_model=genai.draft_model(draft, {device}))"
+    elif settings.how.pipeline == "lookup":
+        yield f"pipe = genai.LLMPipeline(target, {device}, prompt_lookup=True)"
+    else:
+        yield f"pipe = genai.LLMPipeline(target, {device})"
+    yield from _config_code(report, settings, target)
+    yield from _prompt_code(report.content["pair"], target)
+    yield "print(pipe.generate(prompt, config).texts[0])"

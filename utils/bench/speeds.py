@@ -10,17 +10,20 @@ import pandas as pd
 
 from ..errors import DraftlabError
 from ..storage import expand
-from ..timing import geometric_mean
+from ..timing import Ratio, geometric_mean
 from . import results
-from .interval import in_words, interval
-from .results import first_server, reference_for
 
+PLAIN = ("stock", "plain")  # the methods that do not speculate
+END_TO_END = "end to end"
+MEASURES = (END_TO_END, "decode", "prefill")
 LENGTHS = {"short": 500, "about 1,000": 1500, "about 2,000": 3000, "3,000 or more": np.inf}  # prompt tokens, below
 PROMPT = ["workload", "prompt_index"]
+RUN = ["users", *PROMPT, "repeat", "method"]  # the rows that share these are the turns of one conversation
 CACHING_OFF = (
     "Turn that off with --no-cache-prompt in llama.cpp, --no-enable-prefix-caching in vLLM, "
     "--enable_prefix_caching false in OpenVINO Model Server, or for draftlab's own, --server-field cache_prompt=false."
 )
+_OPTIONAL = ("text", "finish_reason", "drafted", "accepted", "reused_tokens", "peak_memory_gb", "total_tokens_per_s")
 
 
 def was_cached(row: Mapping[Any, Any]) -> bool:
@@ -28,19 +31,46 @@ def was_cached(row: Mapping[Any, Any]) -> bool:
     return bool((row.get("reused_tokens") or 0) > (row.get("prompt_tokens") or 0) / 2)
 
 
-def _log_speeds(rows: pd.DataFrame, speed: pd.Series) -> pd.DataFrame:
+def _runs(rows: pd.DataFrame, with_schema: list[int]) -> pd.DataFrame:
+    """The speeds of each run, over all its turns.
+
+    Methods lay out one JSON answer in different numbers of tokens, so under a schema a speed is answers a second.
+    """
+    decode = rows["decode_tokens_per_s"].where(rows["decode_tokens_per_s"] > 0)
+    decoded = (rows["new_tokens"] - 1).clip(lower=1).where(decode.notna())
+    parts = rows.assign(turns=1, decoded=decoded, decode_s=decoded / decode)
+    added = ["turns", "new_tokens", "total_s", "ttft_s", "decoded", "decode_s", "total_tokens_per_s"]
+    sums = parts.astype(dict.fromkeys(added, float)).groupby(RUN, sort=False)[added].sum()
+
+    by_tokens = ~sums.index.get_level_values("prompt_index").isin(with_schema)
+    whole = sums["new_tokens"] / sums["total_s"]
+    writing = sums["decoded"] / sums["decode_s"]
+    together = (sums["total_tokens_per_s"] > 0) & (sums["turns"] == 1)
+    speeds = {
+        END_TO_END: whole.where(by_tokens, 1 / sums["total_s"]),
+        "decode": writing.where(by_tokens, 1 / (sums["total_s"] - sums["ttft_s"])),
+        "prefill": sums["turns"] / sums["ttft_s"],
+        "total tokens/s": sums["total_tokens_per_s"].where(together, whole),
+        "each user's tokens/s": writing,
+        "first token s": sums["ttft_s"] / sums["turns"],
+        "whole answer s": sums["total_s"] / sums["turns"],
+    }
+    return pd.DataFrame(speeds)
+
+
+def _logs(speed: pd.Series) -> pd.DataFrame:
     """A row for each prompt and repeat, a column for each method. It keeps the prompts that every method has run,
     leaving aside a method that has no such speed at all.
 
     The machine's pace drifts. Each repeat is levelled by the methods that ran in all of them, so that a method
     with fewer repeats gains nothing from having run at a quiet time.
     """
-    logs = np.log(speed.where((speed > 0) & np.isfinite(speed)).astype(float))
-    table = rows.assign(speed=logs).pivot(index=[*PROMPT, "turn", "repeat"], columns="method", values="speed")
+    table = np.log(speed.where((speed > 0) & np.isfinite(speed))).unstack("method")
     ran = table.notna().groupby(PROMPT)
     pace = table.where(ran.transform("all")).mean(axis=1)
     drift = (pace - pace.groupby(PROMPT).transform("mean")).fillna(0)
-    return table.sub(drift, axis=0)[ran.transform("any").loc[:, table.notna().any()].all(axis=1)]
+    run_by_all = ran.transform("any").loc[:, table.notna().any()].all(axis=1)
+    return table.sub(drift, axis=0)[run_by_all]
 
 
 def _typical(logs: pd.DataFrame) -> pd.Series:
@@ -51,150 +81,193 @@ def _typical(logs: pd.DataFrame) -> pd.Series:
 class Speeds:
     """`path` is the results file, if there is one.
 
-    The tables describe first turns, on a cold cache, and all but `by_users` the runs with the fewest users.
+    A speed-up is over the `baseline` and end to end, unless `over` or `measure` says otherwise. A conversation counts
+    as a whole. All tables but `by_users` describe the runs with the fewest users.
     """
 
     def __init__(self, content: Mapping[str, Any], path: Path | None = None) -> None:
-        self.content, self.path = results.upgrade(content), path
-        self.rows = pd.DataFrame(self.content["rows"])
-        if self.rows.empty:
+        self.content = results.upgrade(content)
+        self.path = path
+        rows = pd.DataFrame(self.content["rows"])
+        if rows.empty:
             raise DraftlabError("These results have no rows yet. Run the benchmark again to resume it.")
-        self.is_warm = bool(self.rows["turn"].all())
-        self._alike = self.rows[self.rows["turn"].astype(bool) == self.is_warm]
-        self._fewest = self._alike[self._alike["users"] == self._alike["users"].min()]
-        self._server = first_server(self.content["methods"], self.content["rows"])
-        self.methods: list[str] = list(self._fewest["method"].unique())
-        self.baseline = next(name for name in ("stock", "plain", self._server, *self.methods) if name in self.methods)
+        self.rows = rows.assign(**{name: np.nan for name in _OPTIONAL if name not in rows})
+        self.users = int(self.rows["users"].min())
+        self.judged = self.rows[self.rows["users"] == self.users]
+        self.engines: dict[str, str] = dict(zip(self.judged["method"], self.judged["engine"], strict=True))
+        self.methods = list(self.engines)
+        self.with_schema = [i for i, prompt in enumerate(self.content.get("prompts", ())) if "schema" in prompt]
+        self._runs = _runs(self.rows, self.with_schema)
+        self._tables: dict[str, pd.DataFrame] = {}
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         path = expand(path).resolve()
         return cls(results.load(path), path)
 
+    @cached_property
+    def baseline(self) -> str:
+        """The faster of stock and plain, so that no gain of the engine passes for one of speculation.
+
+        Without either, it is the first server or method.
+        """
+        if set(PLAIN) <= set(self.methods):
+            return "plain" if self.speedup("plain", over="stock") > 1 else "stock"
+        server = results.first_server(self.content["methods"], self.content["rows"])
+        return next(name for name in (*PLAIN, server, *self.methods) if name in self.methods)
+
+    @property
+    def has_later_turns(self) -> bool:
+        return bool(self.rows["turn"].any())
+
+    def speculates(self, method: str) -> bool:
+        """The first server is taken to be the one without speculation."""
+        return method not in PLAIN and not (self.engines[method] == "server" and method == self.baseline)
+
     def _part(self, rows: pd.DataFrame) -> Self:
-        return type(self)({**self.content, "rows": [self.content["rows"][index] for index in rows.index]}, self.path)
+        """A report on some of the rows, with the same baseline."""
+        part = type(self)({**self.content, "rows": [self.content["rows"][index] for index in rows.index]}, self.path)
+        if self.baseline in part.methods:
+            part.baseline = self.baseline
+        return part
 
     def warm(self) -> Self | None:
-        """The same tables for the later turns of conversations, if any were run."""
-        later = self.rows[self.rows["turn"] > 0]
-        return None if later.empty or self.is_warm else self._part(later)
+        """The same tables for the later turns of conversations alone, if any were run."""
+        return self._part(self.rows[self.rows["turn"] > 0]) if self.has_later_turns else None
 
-    @cached_property
-    def _logs(self) -> dict[str, pd.DataFrame]:
-        rows = self._fewest
-        speeds = {
-            "decode": rows["decode_tokens_per_s"],
-            "prefill": 1 / rows["ttft_s"],
-            "end to end": rows["new_tokens"] / rows["total_s"],
-        }
-        return {measure: _log_speeds(rows, speed) for measure, speed in speeds.items()}
+    def lengths(self) -> dict[str, Self]:
+        """A report for each length of prompt that was run: "short", "about 1,000", "about 2,000" or more tokens."""
+        first_turns = self.rows["prompt_tokens"].astype(float).where(self.rows["turn"] == 0).fillna(0)
+        tokens = first_turns.groupby(self.rows["prompt_index"]).transform("max")
+        names = pd.cut(tokens, [0, *LENGTHS.values()], right=False, labels=list(LENGTHS))
+        return {str(name): self._part(rows) for name, rows in self.rows.groupby(names, observed=True)}
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if name not in self._tables:
+            self._tables[name] = _logs(self._runs[name].xs(self.users))
+        return self._tables[name]
+
+    def _check(self, *methods: str) -> None:
+        for method in methods:
+            if method not in self.methods:
+                raise DraftlabError(f"These results have no method {method!r}; they have {', '.join(self.methods)}.")
 
     def _columns(self, method: str, over: str | None, measure: str) -> tuple[pd.Series, pd.Series]:
         over = over or self.baseline
-        if missing := [name for name in (method, over) if name not in self.methods]:
-            raise DraftlabError(f"These results have no method {missing[0]!r}; they have {', '.join(self.methods)}.")
-        if measure not in self._logs:
-            raise DraftlabError(f"measure must be one of {', '.join(self._logs)}; got {measure!r}.")
-        return self._logs[measure][method], self._logs[measure][over]
+        self._check(method, over)
+        if measure not in MEASURES:
+            raise DraftlabError(f"measure must be one of {', '.join(MEASURES)}; got {measure!r}.")
+        return self._table(measure)[method], self._table(measure)[over]
 
-    def ratios(self, method: str, over: str | None = None, measure: str = "decode") -> pd.Series:
-        """For each prompt, the speed ratio. `measure` is "decode", "prefill" or "end to end"."""
-        ours, theirs = (logs.groupby(PROMPT).mean() for logs in self._columns(method, over, measure))
-        return np.exp(ours - theirs).rename(None).sort_index(level="prompt_index")
+    def ratios(self, method: str, over: str | None = None, measure: str = END_TO_END) -> pd.Series:
+        """The speed-up on each prompt. `measure` is "end to end", "decode" or "prefill"."""
+        ours, theirs = self._columns(method, over, measure)
+        logs = ours.groupby(PROMPT).mean() - theirs.groupby(PROMPT).mean()
+        return np.exp(logs).rename(None).sort_index(level="prompt_index")
 
-    def log_ratios(self, method: str, over: str | None = None, measure: str = "decode") -> pd.Series:
+    def log_ratios(self, method: str, over: str | None = None, measure: str = END_TO_END) -> pd.Series:
         """For each prompt and each repeat that both methods ran, centred on what `ratios` gives for the prompt."""
         ours, theirs = self._columns(method, over, measure)
         paired = (ours - theirs).dropna()
         centre = ours.groupby(PROMPT).transform("mean") - theirs.groupby(PROMPT).transform("mean")
         return paired - paired.groupby(PROMPT).transform("mean") + centre[paired.index]
 
-    def speedup(self, method: str, over: str | None = None, measure: str = "decode") -> float:
+    def speedup(self, method: str, over: str | None = None, measure: str = END_TO_END) -> float:
         return geometric_mean(self.ratios(method, over, measure))
 
-    def cached_servers(self) -> list[str]:
-        """Those whose first turns did not start from an empty cache."""
-        cold = (row for row in self.content["rows"] if row["engine"] == "server" and not row["turn"])
-        return list(dict.fromkeys(row["method"] for row in cold if was_cached(row)))
+    def ratio(self, method: str, over: str | None = None, measure: str = END_TO_END) -> Ratio:
+        """The speed-up with its interval."""
+        return Ratio.over_prompts(self.log_ratios(method, over, measure))
 
-    def summary(self, over: str | None = None) -> pd.DataFrame:
-        lines, decode, prefill = {}, _typical(self._logs["decode"]), _typical(self._logs["prefill"])
-        for method in self.methods:
-            rows = self._fewest[self._fewest["method"] == method]
-            judged = rows.get("text_matched", pd.Series()).dropna()
-            is_reference = method == reference_for(rows.iloc[0].to_dict(), self._server)
-            is_baseline = method == (over or self.baseline)
-            limits = {
-                measure: "-" if is_baseline else in_words(interval(self.log_ratios(method, over, measure)))
-                for measure in ("decode", "end to end")
-            }
-            lines[method] = {
-                "tokens/s": decode[method],
-                "decode": self.speedup(method, over),
-                "95% interval": limits["decode"],
-                "worst prompt": self.ratios(method, over).min(),
-                "first token s": 1 / prefill[method],
-                "prefill": self.speedup(method, over, "prefill"),
-                "end to end": self.speedup(method, over, "end to end"),
-                "its interval": limits["end to end"],
-                "peak GB": rows.get("peak_memory_gb", pd.Series()).astype(float).max(),
-                "same text": "-" if is_reference or judged.empty else f"{judged.astype(bool).sum()} of {len(judged)}",
-            }
-            if self._server:
-                guesses = rows.reindex(columns=["accepted", "drafted"]).dropna().sum()
-                lines[method]["whole answer s"] = geometric_mean(rows["total_s"])
-                lines[method]["accepted"] = "{:.0f} of {:.0f}".format(*guesses) if guesses["drafted"] else "-"
+    def same_text(self, method: str, over: str | None = None) -> pd.Series:
+        """For each prompt that both answered, whether `method` always wrote a text that the other wrote."""
+        over = over or self.baseline
+        self._check(method, over)
+        rows = self.judged.dropna(subset="text").sort_values("turn", kind="stable")
+        turns = rows.groupby(["method", "prompt_index", "repeat"])["text"]
+        written: dict[str, dict[int, set[tuple[str, ...]]]] = {method: {}, over: {}}
+        for (name, index, _), texts in turns:
+            if name in written:
+                written[name].setdefault(index, set()).add(tuple(texts))
+        ours, theirs = written[method], written[over]
+        return pd.Series({index: ours[index] <= theirs[index] for index in ours if index in theirs}, dtype=bool)
+
+    def _line(self, method: str, over: str, measure: str) -> dict[str, Any]:
+        rows = self.judged[self.judged["method"] == method]
+        guesses = rows[["accepted", "drafted"]].dropna().sum()
+        same = self.same_text(method, over)
+        line = {
+            "speed-up": self.speedup(method, over, measure),
+            "95% interval": "-" if method == over else self.ratio(method, over, measure).interval,
+            "worst prompt": self.ratios(method, over, measure).min(),
+        }
+        if not self.with_schema and measure != "prefill":
+            line["tokens/s"] = _typical(self._table(measure))[method]
+        if self.with_schema or self.engines[method] == "server":
+            line["whole answer s"] = _typical(self._table("whole answer s"))[method]
+        return line | {
+            "first token s": _typical(self._table("first token s"))[method],
+            "acceptance rate": guesses["accepted"] / guesses["drafted"] if guesses["drafted"] else np.nan,
+            "same text": "-" if method == over or same.empty else f"{same.sum()} of {len(same)}",
+            "peak GB": rows["peak_memory_gb"].astype(float).max(),
+        }
+
+    def summary(self, over: str | None = None, measure: str = END_TO_END) -> pd.DataFrame:
+        """A row for each method, the baseline first."""
+        over = over or self.baseline
+        lines = {method: self._line(method, over, measure) for method in dict.fromkeys([over, *self.methods])}
         table = pd.DataFrame.from_dict(lines, orient="index")
         return table.round(dict.fromkeys(table, 2) | {"first token s": 3})
 
-    def by_workload(self, over: str | None = None, measure: str = "decode") -> pd.DataFrame:
-        """Speed ratios: a row for each workload, a column for each method."""
-        ratios = {method: self.ratios(method, over, measure) for method in self.methods}
-        return pd.DataFrame(
-            {m: r.groupby("workload", sort=False).agg(geometric_mean) for m, r in ratios.items()}
-        ).round(2)
+    def by_workload(self, over: str | None = None, measure: str = END_TO_END) -> pd.DataFrame:
+        """Speed-ups: a row for each workload, a column for each method."""
+        columns = {
+            method: self.ratios(method, over, measure).groupby("workload", sort=False).agg(geometric_mean)
+            for method in self.methods
+        }
+        return pd.DataFrame(columns).round(2)
 
-    def lengths(self) -> dict[str, Self]:
-        """A report for each length of prompt that was run: "short", "about 1,000", "about 2,000" or more tokens."""
-        rows = self._alike
-        tokens = rows["prompt_tokens"].astype(float).fillna(0).groupby(rows["prompt_index"]).transform("max")
-        names = pd.cut(tokens, [0, *LENGTHS.values()], right=False, labels=list(LENGTHS))
-        return {str(name): self._part(part) for name, part in rows.groupby(names, observed=True)}
+    def _by_part(self, parts: Mapping[str, Self], over: str | None, measure: str) -> pd.DataFrame:
+        over = over or self.baseline
+        self._check(over)
+        lines = {
+            name: {method: part.speedup(method, over, measure) for method in part.methods}
+            for name, part in parts.items()
+            if over in part.methods
+        }
+        return pd.DataFrame.from_dict(lines, orient="index").round(2)
 
-    def by_length(self, over: str | None = None) -> pd.DataFrame:
-        """The summary of each length."""
-        return pd.concat(
-            {name: part.summary(over) for name, part in self.lengths().items()}, names=["prompt", "method"]
-        )
+    def by_length(self, over: str | None = None, measure: str = END_TO_END) -> pd.DataFrame:
+        """Speed-ups: a row for each length of prompt, a column for each method."""
+        return self._by_part(self.lengths(), over, measure)
+
+    def by_turn(self, over: str | None = None, measure: str = END_TO_END) -> pd.DataFrame:
+        """Speed-ups: a row for first turns and one for later turns, a column for each method."""
+        names = np.where(self.rows["turn"] == 0, "first, on an empty cache", "later, on a warm cache")
+        return self._by_part({str(name): self._part(rows) for name, rows in self.rows.groupby(names)}, over, measure)
 
     def by_users(self, over: str | None = None) -> pd.DataFrame:
         """For each number of users: all their tokens a second, prompts' reading included, and what each user saw."""
-        over, tables = over or self.baseline, {}
-        self._columns(over, over, "decode")
-        for users, rows in self._alike.groupby("users"):
-            speeds = {
-                "total tokens/s": rows.get("total_tokens_per_s", np.nan * rows["total_s"]).fillna(
-                    rows["new_tokens"] / rows["total_s"]
-                ),
-                "each user's tokens/s": rows["decode_tokens_per_s"],
-                "first token s": rows["ttft_s"],
-                "whole answer s": rows["total_s"],
-            }
-            table = pd.DataFrame({name: _typical(_log_speeds(rows, speed)) for name, speed in speeds.items()})
-            table.insert(1, "speed-up", table["total tokens/s"] / table["total tokens/s"].get(over, np.nan))
-            tables[users] = table.loc[rows["method"].unique()]
+        over = over or self.baseline
+        self._check(over)
+        tables = {}
+        for users, runs in self._runs.drop(columns=list(MEASURES)).groupby("users"):
+            table = pd.DataFrame({name: _typical(_logs(speed.xs(users))) for name, speed in runs.items()})
+            total = table["total tokens/s"]
+            table.insert(1, "speed-up", total / total.get(over, np.nan))
+            tables[users] = table.loc[runs.index.unique("method")]
         return pd.concat(tables, names=["users", "method"]).round(2)
 
     def prediction_errors(self) -> pd.DataFrame:
-        """How far the predicted speed-up over plain is from the measured one, as a fraction of it, prompt by prompt.
+        """How far the predicted decode speed-up over plain is from the measured one, as a fraction of it.
 
         A row for each method that has predictions, and one for "all". It is empty unless plain was run too.
         """
         errors = {}
-        if "plain" in self.methods and "predicted_speedup" in self._fewest:
-            for method, rows in self._fewest.dropna(subset="predicted_speedup").groupby("method", sort=False):
+        if "plain" in self.methods and "predicted_speedup" in self.judged:
+            for method, rows in self.judged.dropna(subset="predicted_speedup").groupby("method", sort=False):
                 predicted = rows.groupby(PROMPT)["predicted_speedup"].agg(geometric_mean)
-                errors[method] = (predicted / self.ratios(str(method), "plain") - 1).abs().dropna()
+                errors[method] = (predicted / self.ratios(str(method), "plain", "decode") - 1).abs().dropna()
         if errors:
             errors["all"] = pd.concat(errors.values())
         lines = [[error.mean(), error.max()] for error in errors.values()]

@@ -96,4 +96,4 @@ def run(args: argparse.Namespace) -> None:
         report.to_csv(args.csv)
     if args.report:
         report.to_html(args.report)
-    print(report, report.recommendation(), sep="\n\n")
+    print(report, *report.recommendations(), sep="\n\n")

@@ -1,5 +1,97 @@
-"""The steps that take a pair to another server, with and without speculation, and compare the two."""
+"""The steps that take a pair to another server, with and without speculation, and compare the two.
 
-from .steps import handoff
+What can be refused is refused before anything is measured.
+"""
+
+import os
+import re
+from pathlib import Path
+from shlex import quote
+
+from ..bench import Report
+from ..bench.turns import MAX_USERS
+from ..errors import DraftlabError, check_count, check_number
+from ..models import Pair, find_pair
+from ..models.sources import Source
+from ..storage import expand, preferred
+from . import llama, ovms, vllm
+from .choice import Choice, from_results, measure, measured_pair, taken_as_true
+from .script import PACKAGE, Script, ServedModel, comment
 
 __all__ = ["handoff"]
+
+SERVERS = {"llama.cpp": llama, "ovms": ovms, "vllm": vllm}
+MAX_K = 99  # as for bench's methods
+
+
+def _names_of(pair: Pair) -> list[str]:
+    """The target and the draft, with folders made absolute."""
+    if pair.draft is None:
+        raise DraftlabError(f"{pair.name} has no draft to hand to a server. Write TARGET,DRAFT to give it one.")
+    return [str(Source(name, "int8").local or name) for name in (pair.target, pair.draft)]
+
+
+def _folder(folder: str | Path | None, server: str, pair: Pair) -> str:
+    """Each pair has its own, so that its results are not resumed by another's. No command takes it for a flag."""
+    if folder is None:
+        name = "-".join(Path(part).name for part in pair.name.split(","))
+        folder = re.sub(r"[^\w.-]+", "-", f"handoff-{server}-{name}")[:200]
+    path = expand(folder)
+    return path.as_posix() if path.is_absolute() else f"./{path.as_posix()}"
+
+
+def handoff(
+    server: str,
+    pair: str | Path | Pair | None = None,
+    *,
+    k: int | None = None,
+    speedup: float | None = None,
+    results: str | Path | None = None,
+    users: int = 1,
+    device: str | None = None,
+    port: int = 8001,
+    folder: str | Path | None = None,
+) -> str:
+    """A Bash script that starts `server` with and without speculation, on `port` and the next, and compares the two.
+
+    K comes from `results`, a file of `bench`; or it is `k`, with the `speedup` that you measured; or it is measured.
+    """
+    if not isinstance(server, str) or server not in SERVERS:
+        raise DraftlabError(f"server must be one of {', '.join(SERVERS)}; got {server!r}.")
+    for name, value, most in (("k", 1 if k is None else k, MAX_K), ("users", users, MAX_USERS), ("port", port, 65534)):
+        check_count(name, value)
+        check_number(name, value, 1, most)
+    if speedup is not None:
+        check_number("speedup", speedup, 0, above=True)
+        if k is None or results is not None:
+            raise DraftlabError("speedup is what you measured for k. Give it with k, and without results.")
+    if not isinstance(folder, str | os.PathLike | None) or not isinstance(results, str | os.PathLike | None):
+        raise DraftlabError("folder and results must be paths.")
+    report = None if results is None else Report.load(results)
+    measured = measured_pair(report) if report else None
+    pair = find_pair(pair or measured or preferred("pair"))
+    if measured and _names_of(measured) != _names_of(pair):
+        raise DraftlabError(
+            f"{results} measured {' with '.join(_names_of(measured))}. Leave the pair out, or measure it."
+        )
+    device = str(device or (report.content["hardware"]["device"] if report else preferred("device"))).strip().upper()
+    target_name, draft_name = _names_of(pair)
+    target = ServedModel(target_name, pair.target_precision)
+    draft = ServedModel(draft_name, pair.draft_precision)
+    module = SERVERS[server]
+    module.check(target, draft, device)
+    if report:
+        choice = from_results(report, k, users, module.ENGINE)
+    elif k is not None:
+        choice = Choice(int(k), None if speedup is None else taken_as_true(speedup))
+    else:
+        choice = measure(pair, device)
+        module.check(target, draft, device)  # the converted models can tell more
+    script = Script(pair, target, draft, choice.k, int(users), device, _folder(folder, server, pair), int(port))
+    heading = [
+        comment(str(choice)),
+        comment(module.STATUS),
+        comment(f"Save this as a file, and run it with bash where `python -m {PACKAGE}` works."),
+        f"(\nset -e\nmkdir -p {quote(script.folder)}",  # in a subshell, so that pasting it cannot close a terminal
+    ]
+    return "\n\n".join("\n".join(lines) for lines in [heading, *module.steps(script)]) + "\n)"

@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..bench import Report, standard_prompts
-from ..bench.advice import MEASURE, WORTH_IT
-from ..bench.interval import in_words, interval
 from ..bench.methods import look_up
 from ..bench.results import reference_for
 from ..decoding import Static
@@ -15,7 +13,7 @@ from ..models import Pair, prepare
 from ..models.sources import Source
 from ..progress import bar
 from ..runtimes import NumpyEngine, Settings
-from ..timing import geometric_mean
+from ..timing import Ratio, geometric_mean
 
 KS = range(1, 9)
 TOKENS = 32
@@ -23,21 +21,25 @@ TOKENS = 32
 
 @dataclass(frozen=True)
 class Choice:
-    """`how` says where the speed-up comes from. `is_clear` is false if noise could explain it."""
+    """`how` says where the speed-up comes from."""
 
     k: int
-    speedup: float | None = None
+    speedup: Ratio | None = None
     how: str = "by the figure that was given"
-    is_clear: bool = True
 
     def __str__(self) -> str:
         if self.speedup is None:
             return f"K = {self.k} was given, not measured."
-        figure = f"K = {self.k} gives {self.speedup:.2f}x the speed of plain decoding, {self.how}."
-        if self.speedup >= WORTH_IT and self.is_clear:
+        figure = f"K = {self.k} gives {self.speedup.value:.2f}x the speed of plain decoding, {self.how}."
+        if self.speedup.pays:
             return f"Speculate: {figure} A server has costs of its own, so the last step measures again."
-        verdict = "Do not speculate" if self.speedup < WORTH_IT else "Do not speculate yet, as the runs cannot tell"
-        return f"{verdict}: {figure} A server has costs of its own, so these steps let you check it there."
+        doubt = " yet, as the runs cannot tell" if self.speedup.pays is None else ""
+        return f"Do not speculate{doubt}: {figure} A server has costs of its own, so these steps check it there."
+
+
+def taken_as_true(speedup: float) -> Ratio:
+    """A figure that was given or predicted has no noise to allow for."""
+    return Ratio(speedup, (speedup, speedup))
 
 
 def measured_pair(report: Report) -> Pair:
@@ -58,16 +60,18 @@ def from_results(report: Report, k: int | None, users: int, engine: str | None) 
     if not (rows := [row for row in report.content["rows"] if row["users"] == users]):
         ran = " or ".join(map(str, sorted(report.rows["users"].unique())))
         raise DraftlabError(f"{report.path} has no runs with {users} at a time. Set users to {ran}.")
-    report, found = Report({**report.content, "rows": rows}, report.path), []
+    report = Report({**report.content, "rows": rows}, report.path)
+    found = []
     for method, row in {row["method"]: row for row in rows}.items():
-        named, plain = look_up(method), reference_for(row)
+        named = look_up(method)
+        plain = reference_for(row)
         if not (named and named[1].method == "static" and k in (None, named[1].k) and plain in report.methods):
             continue
-        if len(logs := report.log_ratios(method, plain, MEASURE)):
-            limits, speedup = interval(logs), report.speedup(method, plain, MEASURE)
-            how = f"{method} over {plain}, end to end; " + (f"95% interval {in_words(limits)}" if limits else "one run")
-            choice = Choice(named[1].k, speedup, f"in the benchmark ({how})", bool(limits and limits[0] > 1))
-            found.append(((row["engine"] == engine, speedup), choice))
+        if len(report.log_ratios(method, plain)):
+            ratio = report.ratio(method, plain)
+            how = f"in the benchmark ({method} over {plain}, end to end; {ratio.how_sure})"
+            rank = row["engine"] == engine, ratio.value
+            found.append((rank, Choice(named[1].k, ratio, how)))
     if not found:
         raise DraftlabError(
             f"{report.path} does not compare {f'K = {k}' if k else 'a fixed K'} with plain decoding. "
@@ -78,7 +82,8 @@ def from_results(report: Report, k: int | None, users: int, engine: str | None) 
 
 def measure(pair: Pair, device: str) -> Choice:
     """Replay every K on the target's answers to a prompt of each workload, at this machine's costs."""
-    engine, recordings = NumpyEngine(prepare(pair), device), []
+    engine = NumpyEngine(prepare(pair), device)
+    recordings = []
     room = min(engine.target.context, engine.draft.context) - TOKENS
     prompts = [prompt.text for prompt in standard_prompts(1) if len(engine.codec.encode(prompt.text)) <= room]
     for prompt in bar("Measuring K", len(prompts), iterable=prompts, unit="prompt"):
@@ -90,4 +95,4 @@ def measure(pair: Pair, device: str) -> Choice:
     gains = {k: geometric_mean([priced_speedup(replay(r, Static(k)), engine.costs) for r in recordings]) for k in KS}
     k = max(gains, key=gains.__getitem__)
     how = f"as predicted for one user from {len(recordings)} short answers and the cost of a pass on {engine.device}"
-    return Choice(k, gains[k], how)
+    return Choice(k, taken_as_true(gains[k]), how)

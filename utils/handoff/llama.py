@@ -2,8 +2,19 @@
 
 from shlex import quote
 
-from .model import Model, check_checkpoints, check_vocabularies
-from .script import HOST, SIDES, Plan, ask, comment, commented, compare, start
+from .script import (
+    HOST,
+    SIDES,
+    Script,
+    ServedModel,
+    ask,
+    check_checkpoints,
+    check_vocabularies,
+    comment,
+    commented,
+    compare,
+    start,
+)
 
 ENGINE = None
 STATUS = "draftlab's tests run these steps on the pairs tiny and gpt2, on Linux. They need micromamba, pip and curl."
@@ -18,29 +29,30 @@ TUNED = (
 )
 
 
-def check(target: Model, draft: Model, device: str) -> None:
+def check(target: ServedModel, draft: ServedModel, device: str) -> None:
     check_checkpoints("llama.cpp", target, draft)
     check_vocabularies("llama.cpp", target, draft, slack=128)
 
 
-def _convert(plan: Plan, role: str, model: Model) -> list[str]:
-    out, wide = plan.path(f"{role}.gguf"), plan.path(f"{role}-f16.gguf")
-    convert = f'"$converter" {plan.path("source/vendor/llama.cpp/convert_hf_to_gguf.py")} "${role}"'
+def _convert(script: Script, role: str, model: ServedModel) -> list[str]:
+    out = script.path(f"{role}.gguf")
+    wide = script.path(f"{role}-f16.gguf")
+    convert = f'"$converter" {script.path("source/vendor/llama.cpp/convert_hf_to_gguf.py")} "${role}"'
     lines = [f"{role}={ask('hub', 'checkpoint', model.name)}"]
     if model.source.config().get("model_type") == "gpt2":
         lines += [
             comment("The converter fails on the attention masks in GPT-2's checkpoints. Saving one again drops them."),
-            f'"$converter" -c {quote(SAVE_AGAIN)} "${role}" {plan.path(role)}',
-            f"{role}={plan.path(role)}",
+            f'"$converter" -c {quote(SAVE_AGAIN)} "${role}" {script.path(role)}',
+            f"{role}={script.path(role)}",
         ]
     if model.precision != "int4":
         return [*lines, f"{convert} --outtype {'f16' if model.precision == 'fp16' else 'q8_0'} --outfile {out}"]
-    quantize = f"{plan.path('env/bin/llama-quantize')} {wide} {out} Q4_0"
+    quantize = f"{script.path('env/bin/llama-quantize')} {wide} {out} Q4_0"
     return [*lines, f"{convert} --outtype f16 --outfile {wide}", quantize, f"rm {wide}"]
 
 
-def steps(plan: Plan) -> list[list[str]]:
-    path = plan.path
+def steps(script: Script) -> list[list[str]]:
+    path = script.path
     install = [
         comment("Install llama.cpp for the CPU. A native build can be twice as fast: see docs/performance.md."),
         f"micromamba create --quiet -y -p {path('env')} -c conda-forge 'llama.cpp=*=cpu*'",
@@ -51,14 +63,14 @@ def steps(plan: Plan) -> list[list[str]]:
         f"python -m pip install --quiet --upgrade --target {path('source/vendor/llama.cpp')} sentencepiece",
         f"converter={ask('converter', 'python')}",
     ]
-    convert = [comment("Convert the checkpoints to GGUF."), *_convert(plan, "target", plan.target)]
+    convert = [comment("Convert the checkpoints to GGUF."), *_convert(script, "target", script.target)]
     servers = {
         side: f"{path('env/bin/llama-server')} -m {path('target.gguf')} --alias draftlab-{side} \\\n"
-        f"    --host {HOST} --port {plan.port_of(side)} --parallel {plan.users} --ctx-size {CONTEXT * plan.users} "
-        "--no-cache-prompt --cache-ram 0"
+        f"    --host {HOST} --port {script.port_of(side)} --parallel {script.users} "
+        f"--ctx-size {CONTEXT * script.users} --no-cache-prompt --cache-ram 0"
         for side in SIDES
     }
-    fixed = f"--spec-type draft-simple --spec-draft-n-max {plan.k} --spec-draft-p-min 0"
+    fixed = f"--spec-type draft-simple --spec-draft-n-max {script.k} --spec-draft-p-min 0"
     servers["on"] += f" \\\n    -md {path('draft.gguf')} {fixed}"
     tuned = [
         comment("That is a fixed K. To copy from the text too, as in docs/performance.md, change the --spec flags to:"),
@@ -66,7 +78,7 @@ def steps(plan: Plan) -> list[list[str]]:
     ]
     return [
         install,
-        convert + _convert(plan, "draft", plan.draft),
-        start(plan, servers, "v1") + tuned,
-        compare(plan, "v1"),
+        convert + _convert(script, "draft", script.draft),
+        start(script, servers, "v1") + tuned,
+        compare(script, "v1"),
     ]

@@ -6,8 +6,7 @@ from ..errors import DraftlabError
 from ..models import LocalPair, Pair
 from ..models.checks import check_convertible, check_rewinds
 from ..runtimes.choice import draft_objection
-from .model import Model, check_vocabularies
-from .script import HOST, SIDES, Plan, ask, comment, compare, start
+from .script import HOST, SIDES, Script, ServedModel, ask, check_vocabularies, comment, compare, start
 
 ENGINE = "genai"
 STATUS = (
@@ -18,7 +17,7 @@ STATUS = (
 )
 
 
-def check(target: Model, draft: Model, device: str) -> None:
+def check(target: ServedModel, draft: ServedModel, device: str) -> None:
     if device == "NPU":
         raise DraftlabError("OpenVINO Model Server uses no draft on an NPU. Choose the device CPU or GPU.")
     for model in (target, draft):
@@ -33,25 +32,25 @@ def check(target: Model, draft: Model, device: str) -> None:
             raise DraftlabError(f"OpenVINO Model Server cannot run this pair. {objection}. Choose another draft.")
 
 
-def steps(plan: Plan) -> list[list[str]]:
+def steps(script: Script) -> list[list[str]]:
     convert = [
         comment("Download or convert the models. The server looks for the draft inside the target's folder."),
-        f"target={ask('sources', 'fetch', plan.target.name, plan.target.precision)}",
-        f"draft={ask('sources', 'fetch', plan.draft.name, plan.draft.precision)}",
-        f"mkdir -p {plan.path('model/draft')}",
-        f'cp -RL "$target/." {plan.path("model")}',
-        f'cp -RL "$draft/." {plan.path("model/draft")}',
+        f"target={ask('sources', 'fetch', script.target.name, script.target.precision)}",
+        f"draft={ask('sources', 'fetch', script.draft.name, script.draft.precision)}",
+        f"mkdir -p {script.path('model/draft')}",
+        f'cp -RL "$target/." {script.path("model")}',
+        f'cp -RL "$draft/." {script.path("model/draft")}',
     ]
     servers = {
-        side: f"ovms --task text_generation --model_path {plan.path('model')} --model_name draftlab-{side} \\\n"
-        f"    --rest_bind_address {HOST} --rest_port {plan.port_of(side)} --target_device {quote(plan.device)} "
+        side: f"ovms --task text_generation --model_path {script.path('model')} --model_name draftlab-{side} \\\n"
+        f"    --rest_bind_address {HOST} --rest_port {script.port_of(side)} --target_device {quote(script.device)} "
         "--enable_prefix_caching false"
         for side in SIDES
     }
     servers["on"] += " --draft_source_model draft"
     notes = comment(
-        f'K is 5 unless a request, or the target\'s generation_config.json, has "num_assistant_tokens": {plan.k}. '
+        f'K is 5 unless a request, or the target\'s generation_config.json, has "num_assistant_tokens": {script.k}. '
         "The server reports no cached tokens, and sends no text before its third token, so its first token looks late."
     )
-    field = f"on:num_assistant_tokens={plan.k}"
-    return [convert, start(plan, servers, "v3"), [notes, *compare(plan, "v3", "--server-field", field)]]
+    field = f"on:num_assistant_tokens={script.k}"
+    return [convert, start(script, servers, "v3"), [notes, *compare(script, "v3", "--server-field", field)]]

@@ -1,11 +1,11 @@
 """The notebooks' pictures. Each function returns a figure, or HTML, for the cell to display."""
 
-from .charts import break_even_map, distributions, draft_lengths, pass_costs, sweep, token_times, workloads
+from .charts import break_even_map, distributions, draft_lengths, pass_costs, token_times, workloads
 from .diagrams import cache_reads, caches, eagle_head, one_pass, the_idea, tree
 from .lessons import confidence_trace, pass_curve, scoreboard, speedup_curve
 from .recorded import recorded_race, recorded_trace
 from .style import COLOURS, canvas
-from .tables import bars, lines, panels, speed_bars
+from .tables import bars, lines, panels
 from .tokens import race_html, sources_html, trace_html
 
 __all__ = [
@@ -29,9 +29,7 @@ __all__ = [
     "recorded_trace",
     "scoreboard",
     "sources_html",
-    "speed_bars",
     "speedup_curve",
-    "sweep",
     "the_idea",
     "token_times",
     "trace_html",

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
@@ -12,8 +11,7 @@ from ...bench import Report
 from ...decoding import Trace
 from ...decoding.model import Array
 from ...runtimes import Result
-from ...timing import geometric_mean
-from .style import COLOURS, HATCHES, SERIES, canvas, literal, plain_line
+from .style import COLOURS, SERIES, canvas, literal
 
 
 def token_times(result: Result) -> Figure:
@@ -42,23 +40,6 @@ def pass_costs(sizes: Sequence[int], seconds: Mapping[str, Array]) -> Figure:
     for ax in (absolute, relative):
         ax.set(xlabel="new tokens in the pass, n", xticks=sizes, ylim=(0, None))
         ax.legend(frameon=False)
-    return figure
-
-
-def sweep(tables: Mapping[str, pd.DataFrame], setting: str, also: Mapping[str, str] | None = None) -> Figure:
-    """Tables from `speedups`, with a row for each value of `setting`. `also` maps other columns to axis labels."""
-    panels = {**(also or {}), "speed-up": "speed-up over plain (x)"}
-    figure, _ = canvas(len(panels), height=3.6, width=9.5 if len(panels) > 2 else 8.5)
-    for ax, (column, label) in zip(figure.axes, panels.items(), strict=True):
-        for (name, table), (colour, marker) in zip(tables.items(), cycle(SERIES), strict=False):
-            rows = table.loc[[index for index in table.index if not isinstance(index, str)]]
-            x, y = rows.index.astype(float), rows[column].astype(float)
-            spread = [y - rows["lowest"], rows["highest"] - y] if column == "speed-up" else None
-            ax.errorbar(x, y, spread, marker=marker, color=colour, capsize=3, label=literal(name))
-            ax.set(xlabel=setting, ylabel=label, xticks=x)
-        ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
-    plain_line(figure.axes[-1])
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
@@ -132,19 +113,20 @@ def draft_lengths(trace: Trace, marks: Mapping[str, int] | None = None) -> Figur
 
 
 def workloads(report: Report, methods: Sequence[str] | None = None) -> Figure:
-    """Each method's decode speed over the baseline's, workload by workload."""
-    figure, ax = canvas(height=3.7)
-    methods = list(methods or [m for m in report.methods if m != report.baseline] or report.methods)
+    """A panel for each method, with its speed over the baseline's, end to end, on each workload and on all."""
+    methods = list(methods or [method for method in report.methods if method != report.baseline] or report.methods)
     table = report.by_workload()[methods]
-    labels = [*map(literal, table.index), "all"]
-    width = 0.84 / len(methods)
-    for i, (method, (colour, _), hatch) in enumerate(zip(methods, cycle(SERIES), cycle(HATCHES), strict=False)):
-        x = np.arange(len(labels)) - 0.42 + (i + 0.5) * width
-        heights = [*table[method], geometric_mean(report.ratios(method))]
-        bars = ax.bar(x, heights, width, color=colour, hatch=hatch, edgecolor="white", label=literal(method))
-        ax.bar_label(bars, fmt="%.1f", fontsize=7.5, padding=2, bbox={"fc": "white", "ec": "none", "pad": 0.3})
-    ax.axhline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2, label=report.baseline)
-    ax.set_xticks(range(len(labels)), labels)
-    ax.set_ylabel(f"decode speed over {report.baseline} (x)")
-    figure.legend(loc="outside upper center", ncols=6, frameon=False)
+    labels = [*map(literal, table.index), "all together"]
+    figure, _ = canvas(len(methods), height=1.3 + 0.36 * len(labels), width=9.5, sharex=True, sharey=True)
+    for ax, method in zip(figure.axes, methods, strict=True):
+        speedups = [*table[method], report.speedup(method)]
+        ax.barh(range(len(labels)), speedups, 0.66, color=COLOURS["draft" if report.speculates(method) else "target"])
+        ax.axvline(1, color=COLOURS["target"], linestyle="--", linewidth=1)
+        for y, speedup in enumerate(speedups):
+            ax.annotate(f"{speedup:.2f}x", (max(speedup, 1), y), (6, 0), textcoords="offset points", va="center")
+        ax.set_yticks(range(len(labels)), labels)
+        ax.set(title=literal(method), ylim=(len(labels) - 0.4, -0.6))
+        ax.set_xlim(0, (1.1 + 0.08 * len(methods)) * np.nanmax([1, *table.max()]))
+        ax.grid(False)
+    figure.supxlabel(f"speed over {literal(report.baseline)}, end to end (x)", fontsize="medium")
     return figure

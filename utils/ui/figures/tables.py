@@ -8,28 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ...timing import outcomes, row_label
+from ...timing import row_label
 from .style import COLOURS, HATCHES, SERIES, canvas, literal
-
-
-def speed_bars(table: pd.DataFrame, name: str | None = None, title: str = "") -> Figure:
-    """A table from `speedups`. Whiskers span the repeats. `name` is as for `verdict`."""
-    figure, ax = canvas(height=1.3 + 0.34 * len(table))
-    y, speedup, highest = np.arange(len(table)), table["speed-up"], table["highest"]
-    baseline = literal(row_label(table.attrs.get("baseline", "plain"), name))
-    ax.axvspan(0, 1, color=COLOURS["plain"], alpha=0.12, linewidth=0, label=f"slower than {baseline}")
-    ax.axvline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2)
-    ends = outcomes(table)
-    colours = [{"won": SERIES[3][0], "lost": "#CC6677"}.get(end, "#AAAAAA") for end in ends]
-    labels = [f"{x:.2f}x, {end}" if end else f"{x:.2f}x" for x, end in zip(speedup, ends, strict=True)]
-    drawn = ax.barh(y, speedup, 0.66, xerr=[speedup - table["lowest"], highest - speedup], color=colours, capsize=3)
-    ax.bar_label(drawn, labels, padding=5, bbox={"fc": "white", "ec": "none", "pad": 1})
-    ax.set_yticks(y, [literal(row_label(row, name)) for row in table.index])
-    ax.set(xlabel=f"decode speed over {baseline} (x)", title=literal(title))
-    ax.set(xlim=(0, 1.25 * max(highest.max(), 1)), ylim=(len(table) - 0.4, -0.6))
-    ax.grid(False)
-    figure.legend(loc="outside upper right", frameon=False)
-    return figure
 
 
 def _finish(ax: Any, table: pd.DataFrame, xlabel: str, title: str, level: float | None) -> None:
