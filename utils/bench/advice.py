@@ -198,7 +198,8 @@ def advise(report: Speeds, genai_only: bool = False) -> Advice:
         advice = _among_servers(report)
     method = advice.method
     assert method is not None
-    notes = [f"{method} is {describe(report, method)}."]
+    named = [over, method] if over in methods and over != method else [method]
+    notes = [f"{name} is {describe(report, name)}." for name in named]
     if report.speculates(method) and method != over:
         notes += _losses(report, method, over)
     notes += _changes_of_text(report, method, over)
