@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -7,8 +8,9 @@ import sys
 
 import pytest
 from support import matrix
-from support.shell import ROOT, cli
+from support.shell import ROOT, cli, documented
 
+from utils.bench import Report
 from utils.cli import main
 from utils.decoding import Threshold
 from utils.models import converter, prepare
@@ -237,13 +239,27 @@ def test_a_console_that_is_not_utf8(mini_pair):
     assert "\\u" in out  # a random model is sure to write something that ASCII lacks
 
 
-def test_bench_with_every_method_and_the_readers_prompts(mini_pair, tmp_path, capsys):
-    (tmp_path / "p.txt").write_text("the fox\n")
-    files = [
-        f"--{flag}={tmp_path / name}" for flag, name in (("prompts", "p.txt"), ("out", "r.json"), ("csv", "r.csv"))
-    ]
-    assert main(["bench", "--pair", mini_pair, "--repeats", "1", "--max-new-tokens", "6", *files]) == 0
-    rows = json.loads((tmp_path / "r.json").read_text())["rows"]
-    assert [row["method"] for row in rows] == ["stock", "static", "dynamic", "lookup", "plain", "auto"]
-    assert "worst prompt" in capsys.readouterr().out
-    assert (tmp_path / "r.csv").exists()
+def test_the_readmes_bench_runs_every_method_and_then_other_prompts(mini_pair, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (command,) = documented("README.md", "bench")
+    command += ["--pair", mini_pair, "--repeats=1", "--max-new-tokens=6"]
+    for prompt, flags in ("the fox", []), ("the dog", ["--methods=stock"]):
+        (tmp_path / "mine.csv").write_text(f"prompt\n{prompt}\n")
+        assert main([*command, *flags]) == 0
+        assert prompt in (tmp_path / "mine.html").read_text("utf-8")
+    first, second = Report.load("results.json"), Report.load("results-2.json")
+    assert first.rows["method"].tolist() == ["stock", "static", "dynamic", "lookup", "plain", "auto"]
+    assert [report.content["prompts"][0]["text"] for report in (first, second)] == ["the fox", "the dog"]
+
+
+@pytest.mark.paging
+def test_the_docs_commands_for_conversations_and_users(mini_pair, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shown = re.findall(r"```csv\n(.*?)```", (ROOT / "docs" / "bench.md").read_text("utf-8"), re.DOTALL)
+    for name in "mine.csv", "chats.csv":
+        (tmp_path / name).write_text(shown[0])
+    for command in documented("docs/bench.md", "bench .*--(?:all-turns|users)"):
+        assert main([*command, "--pair", mini_pair, "--repeats=1", "--max-new-tokens=2", "--methods=stock"]) == 0
+    assert Report.load("chats.json").rows["turn"].tolist() == [0, 1, 2, 0]
+    assert Report.load("users.json").rows["users"].tolist() == [1, 1, 4, 4, 8, 8]
+    assert (tmp_path / "rows.csv").exists()

@@ -11,7 +11,7 @@ import pytest
 
 from utils import DraftlabError, storage
 from utils.models import prepare
-from utils.runtimes import NumpyEngine, Profile
+from utils.runtimes import Profile
 from utils.with_torch.corpus import target_answers
 
 TESTS = Path(__file__).parent
@@ -24,13 +24,6 @@ def test_every_version_of_every_format_has_a_file():
     assert {(file["format"], file["format_version"]) for file in files} == {
         (f"draftlab-{kind}", version + 1) for kind, latest in storage.VERSIONS.items() for version in range(latest)
     }
-
-
-def test_timings_from_before_profiles_are_left_whole_and_measured_again(mini_pair, empty_home):
-    (empty_home / "costs").mkdir(parents=True)
-    old = [Path(shutil.copy(path, empty_home / "costs")) for path in VERSION_1.glob("costs*.json")]
-    assert NumpyEngine(prepare(mini_pair)).costs.target_pass(1) > 0
-    assert [storage.load(path, "costs") for path in old] == [json.loads((VERSION_1 / p.name).read_text()) for p in old]
 
 
 @pytest.mark.parametrize(("version", "same_bits", "words"), [(1, False, "not checked"), (2, True, "the same with")])

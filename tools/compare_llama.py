@@ -16,7 +16,7 @@ import pandas as pd
 from utils import DraftlabError
 from utils.bench import Prompt, Report, benchmark, long_prompts, read_prompts, standard_prompts
 from utils.bench.interval import in_words, interval
-from utils.bench.runner import WARM_UP
+from utils.bench.prompts import WARM_UP
 from utils.commands.flags import PRECISIONS
 from utils.decoding.model import shared_prefix
 from utils.models import prepare

@@ -20,8 +20,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from utils import DraftlabError, storage
-from utils.bench.runner import WARM_UP
-from utils.bench.worker import Worker
+from utils.bench.pipelines import ModelProcess
+from utils.bench.prompts import WARM_UP
 from utils.models import LocalPair
 
 OTHER = "other_draftlab"  # the name under which another release is imported
@@ -104,7 +104,7 @@ class OtherRelease:
             models.with_target("integer" if precision == "fastest" else precision)
         homes = {"DRAFTLAB_HOME": str(storage.home() / "other-release"), "DRAFTLAB_MODELS": str(storage.models_home())}
         self._texts = texts
-        self._worker = Worker(partial(_load, checkout.resolve(), asdict(models.pair), precision, homes))
+        self._worker = ModelProcess(partial(_load, checkout.resolve(), asdict(models.pair), precision, homes))
         self.definition: dict[str, Any] = {"checkout": _commit(checkout)}
 
     def warm_up(self, ids: list[int]) -> None:

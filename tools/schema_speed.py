@@ -11,7 +11,7 @@ import pandas as pd
 from utils import DraftlabError
 from utils.bench import OwnMethod, Report, benchmark, read_prompts, structured_prompts
 from utils.bench.interval import in_words, interval
-from utils.bench.runner import WARM_UP
+from utils.bench.prompts import WARM_UP
 from utils.decoding import ForcedDrafter
 from utils.models import prepare
 from utils.runtimes import Codec

@@ -1,12 +1,14 @@
 import gzip
 import json
+import re
 from collections import Counter
 
 import pytest
+from support.shell import ROOT
 
 from utils import DraftlabError
 from utils.bench import Prompt, long_prompts, read_prompts, standard_prompts
-from utils.bench.turns import check_plan
+from utils.bench.runner import check_schedule
 from utils.runtimes import Codec
 
 TEXTS = ["Héllo, world; hi", "=1+1 語"]
@@ -31,11 +33,14 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    ("mark", "encoding", "newline"),
+    [("", "utf-8", "\n"), ("\ufeff", "utf-8", "\r\n"), ("\ufeff", "utf-16-le", "\r\n"), ("\ufeff", "utf-16-be", "\r")],
+    ids=["Unix", "Excel", "PowerShell", "old Mac"],
+)
 @pytest.mark.parametrize("name", FILES)
-def test_every_spelling_gives_the_same_prompts(tmp_path, name, encoding, newline):
-    (tmp_path / name).write_bytes(FILES[name].replace("\n", newline).encode(encoding))
+def test_every_spelling_gives_the_same_prompts(tmp_path, name, mark, encoding, newline):
+    (tmp_path / name).write_bytes((mark + FILES[name]).replace("\n", newline).encode(encoding))
     assert read_prompts(tmp_path / name) == [Prompt(text) for text in TEXTS]
 
 
@@ -57,25 +62,33 @@ def test_workloads_and_prompts_of_several_lines(tmp_path):
         (
             "p.jsonl",
             '{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}',
-            "only parts like.*image_url",
+            "only text.*image_url",
         ),
-        ("p.jsonl", '{"messages": [{"role": "tool", "content": "3"}]}', "line 1: .*tool's call or result"),
+        ("p.jsonl", '{"messages": [{"role": "tool", "content": "3"}]}', "line 1: The role .* got 'tool'"),
+        ("p.jsonl", '{"messages": [{"role": "assistant", "content": "", "tool_calls": [{}]}]}', "tool's call"),
+        ("p.jsonl", '{"prompt": "a", "User message": "b"}', 'Two columns are headed "prompt"'),
+        ("p.jsonl", '{"prompt": "a", "turns": ["a", 3]}\n{"prompt": 3}', "line 2: There is no text"),
         ("p.jsonl", '{"messages": [{"role": "system", "content": "a"}]}', "nothing to answer"),
-        ("p.jsonl", '{"messages": [{"from": "human", "value": "a"}]}', "needs content, and the role"),
+        ("p.jsonl", '{"messages": [{"from": "human", "value": "a"}]}', r"messages\[0\] must be like"),
         ("p.jsonl", '{"system": 3, "prompt": "a"}', "system must be a string"),
         ("p.jsonl", json.dumps({"system": "a", "messages": CHAT}), "both under"),
         ("p.jsonl", json.dumps({"system": "x" * 200_000, "prompt": "a"}), "limit is 200,000"),
-        ("p.csv", "messages\nHi", 'no list, written as JSON, under "messages"'),
-        ("p.csv", "system,System Prompt,prompt\na,b,c", 'two columns are headed "system"'),
+        ("p.csv", "messages\nHi", "needs a list in JSON.*prompt and follow-up"),
+        ("p.csv", "system,System Prompt,prompt\na,b,c", 'Two columns are headed "system"'),
         ("p.csv", "question\nWhy?", 'headed "prompt"'),
         ("p.csv", "Here you are:\n```csv\nprompt\nWhy?\n```\nEnjoy!", "line 5 is a Markdown fence"),
         ("p.csv", "workload,prompt\nchat,Hi, you", "line 2 has more cells"),
         ("p.csv", 'workload,prompt\nchat,"Hi\nchat,Bye', "not valid CSV"),
+        ("p.csv", 'workload,prompt\nchat,"Hello" in French?', 'line 2 .* """Hello"" in French'),
+        ("p.csv", 'prompt\n"a\nb"\n"Hi\nBye', "line 4 opens a quote"),
+        ("p.csv", "dialogue,role,content\n1,user,Hi\n2,user,Bye", "line 2 .* conversation,role,content"),
+        ("p.csv", "conversation,role,content\n1,user,a\n2,user,b\n1,user,c", "line 4 returns to conversation '1'"),
+        ("p.csv", "conversation,role,content\n1,user,a\n2,customer,b", "line 3: The role .* got 'customer'"),
     ],
     ids=lambda value: value[:20],
 )
 def test_bad_files_name_the_cause(tmp_path, name, content, words):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, "utf-8")
     with pytest.raises(DraftlabError, match=words):
         read_prompts(tmp_path / name)
 
@@ -104,6 +117,10 @@ def test_the_standard_prompts_are_balanced(count):
         ("p.csv", "workload,prompt\ncode,    return total\n", [Prompt("    return total", "code")]),
         ("p.tsv", 'prompt\n"Hi," she said. Translate that.\n', [Prompt('"Hi," she said. Translate that.')]),
         ("p.tsv", 'prompt\tworkload\n"Hi," she said.\tchat\n', [Prompt('"Hi," she said.', "chat")]),
+        ("p.csv", 'prompt\n"Hello" in French?\n', [Prompt('"Hello" in French?')]),
+        ("mixed.csv", 'prompt\n"a" or "b"\n"Say ""hi"",\nnow"', [Prompt('"a" or "b"'), Prompt('Say "hi",\nnow')]),
+        ("p.csv", "User message,Category\nHi,chat\n", [Prompt("Hi", "chat")]),
+        ("persona.csv", "role,prompt\nchef,Hi\nvet,Bye\n", [Prompt("Hi"), Prompt("Bye")]),
         ("excel.tsv", 'prompt\tworkload\n"Say ""hi""\nnow"\tchat\n', [Prompt('Say "hi"\nnow', "chat")]),
         ("fenced.csv", "```csv\nprompt\nWhy?\n```\n", [Prompt("Why?")]),
         ("fenced.jsonl", '```json\n{"prompt": "Why?"}\n```', [Prompt("Why?")]),
@@ -129,7 +146,7 @@ def test_bad_gzip_files_name_the_cause(tmp_path, data, words):
         read_prompts(tmp_path / "p.txt.gz")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -141,16 +158,45 @@ def test_bad_gzip_files_name_the_cause(tmp_path, data, words):
         "Привет, как дела?",
         "天空是蓝色的吗",
         "=1+1 語",
+        "Is 5 ≥ 3?",
+        "Simplify √2 ± 1",
+        '<?xml version="1.0" encoding="koi8-r"?> é',
     ],
 )
 def test_short_and_odd_text_in_every_promised_encoding(tmp_path, capsys, text, encoding):
-    data = f"{text}\n".encode(encoding, "replace")
+    typed = text.encode(encoding, "replace").decode(encoding)
+    record = json.dumps({"prompt": typed}, ensure_ascii=False)
+    for name, content in ("p.txt", typed), ("ended.txt", f"{typed}\n"), ("p.jsonl", record):
+        (tmp_path / name).write_bytes(content.encode(encoding))
+        assert read_prompts(tmp_path / name) == [Prompt(typed)]
+    assert ("Windows-1252" in capsys.readouterr().err) == (encoding == "cp1252" and not typed.isascii())
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ("Why?\n".encode("utf-16-le"), "in UTF-8"),
+        ("空は青い。".encode("shift-jis"), "in UTF-8"),
+        (gzip.compress(b"Why?", mtime=0), "not a text file"),
+        ("".encode("utf-16"), "no prompts"),
+        ("".encode("utf-8-sig"), "no prompts"),
+        (b"", "no prompts"),
+    ],
+    ids=["UTF-16 with no mark", "Shift JIS", "gzip", "empty UTF-16", "empty UTF-8", "empty"],
+)
+def test_other_bytes_are_refused_and_not_garbled(tmp_path, caplog, data, words):
     (tmp_path / "p.txt").write_bytes(data)
-    is_right = read_prompts(tmp_path / "p.txt") == [Prompt(data.decode(encoding).removesuffix("\n"))]
-    if (text, encoding) in [("Café?", "cp1252"), ("=1+1 語", "utf-8")]:  # these few bytes are text in two encodings
-        assert is_right or "If letters look wrong, save it as UTF-8 with a BOM" in capsys.readouterr().err
-    else:
-        assert is_right
+    with pytest.raises(DraftlabError, match=words):
+        read_prompts(tmp_path / "p.txt")
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("name", ["p.txt", "p.csv"])
+def test_each_line_that_is_taken_for_a_title_is_named(tmp_path, capsys, name):
+    (tmp_path / name).write_text("Define these words.\nlatency\nprompt\ntoken\n")
+    assert read_prompts(tmp_path / name) == [Prompt("token")]
+    err = capsys.readouterr().err
+    assert "'Define these words.'" in err and "'latency'" in err
 
 
 def test_the_long_prompts_have_the_lengths_they_claim(tiny):
@@ -172,7 +218,7 @@ def test_the_long_prompts_have_the_lengths_they_claim(tiny):
     ],
 )
 def test_a_system_column_is_used(tmp_path, capsys, name, content):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, "utf-8")
     assert read_prompts(tmp_path / name) == [Prompt("Hi", "chat", system="Be brief."), Prompt("Bye", "chat")]
     assert not capsys.readouterr().err
 
@@ -190,9 +236,48 @@ def test_a_system_column_is_used(tmp_path, capsys, name, content):
     ids=lambda value: value[:14],
 )
 def test_messages_are_one_request_or_a_turn_each(tmp_path, name, content):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, "utf-8")
     assert read_prompts(tmp_path / name) == [Prompt("More", system="Be brief.", history=HISTORY)]
     assert read_prompts(tmp_path / name, all_turns=True) == [Prompt("Hi\nyou", system="Be brief.", later=["More"])]
+
+
+SPREADSHEETS = {
+    "columns.csv": "System,User message,Follow-up,Follow-up\nBe brief.,Hi,More,Last\n,Bye,,\n",
+    "numbered.csv": "prompt;Follow up 1;follow_up_2;system\nHi;More;Last;Be brief.\nBye\n",
+    "rows.csv": "Conversation,Role,Message\na,System,Be brief.\na,User,Hi\na,Assistant,\na,User,More\na,User,Last\n"
+    "b,User,Bye\n",
+    "merged-cells.tsv": "chat id\trole\ttext\tsystem\n1\tuser\tHi\tBe brief.\n\tuser\tMore\n\tuser\tLast\n2\tuser\tBye",
+    "rows.json": json.dumps(
+        [{"conversation": 0, "role": "system", "content": "Be brief."}]
+        + [
+            {"conversation": int(text == "Bye"), "role": "user", "content": text}
+            for text in ("Hi", "More", "Last", "Bye")
+        ]
+    ),
+    "list.jsonl": '{"system": "Be brief.", "prompt": "Hi", "follow-ups": ["More", "Last"]}\n"Bye"',
+}
+
+
+@pytest.mark.parametrize("name", SPREADSHEETS)
+def test_conversations_without_json_in_a_cell(tmp_path, capsys, name):
+    (tmp_path / name).write_text(SPREADSHEETS[name])
+    expected = [Prompt("Hi", system="Be brief.", later=["More", "Last"]), Prompt("Bye")]
+    assert read_prompts(tmp_path / name, all_turns=True) == expected
+    assert not capsys.readouterr().err
+
+
+def test_the_spreadsheets_in_the_docs(tmp_path, capsys):
+    wide, tall = tmp_path / "wide.csv", tmp_path / "tall.csv"
+    shown = re.findall(r"```csv\n(.*?)```", (ROOT / "docs" / "bench.md").read_text("utf-8"), re.DOTALL)
+    for path, content in zip((wide, tall), shown, strict=True):
+        path.write_text(content, "utf-8")
+    fruit, other = "Name a fruit.", Prompt("Say hello, in French.")
+    assert read_prompts(wide) == [Prompt(fruit, system="Be brief."), other]
+    assert "--all-turns" in capsys.readouterr().err
+    assert read_prompts(wide, all_turns=True) == [Prompt(fruit, system="Be brief.", later=["Another?", "Why?"]), other]
+    history = [{"role": "user", "content": fruit}, {"role": "assistant", "content": "A pear."}]
+    assert read_prompts(tall) == [Prompt("Another?", system="Be brief.", history=history), other]
+    assert read_prompts(tall, all_turns=True) == [Prompt(fruit, system="Be brief.", later=["Another?"]), other]
 
 
 def test_what_is_left_out_is_said_once(tmp_path, capsys):
@@ -207,7 +292,7 @@ def test_what_is_left_out_is_said_once(tmp_path, capsys):
 def test_conversations_in_python():
     given = [CHAT, {"system": "s", "prompt": "a"}, {"turns": ["a", "b"]}, [{"role": "user", "content": "a"}]]
     expected = [Prompt("More", system="Be brief.", history=HISTORY), Prompt("a", system="s"), Prompt("a", later=["b"])]
-    assert check_plan(given, 1, 1, 1).prompts == [*expected, Prompt("a")]
+    assert check_schedule(given, 1, 1, 1).prompts == [*expected, Prompt("a")]
     for bad, words in (CHAT, r"Write \[messages\]"), (["a", 3], r"prompts\[1\]"), ([{"turns": ["a", " "]}], "empty"):
         with pytest.raises(DraftlabError, match=words):
-            check_plan(bad, 1, 1, 1)
+            check_schedule(bad, 1, 1, 1)

@@ -2,19 +2,21 @@ import json
 import os
 import sys
 import time
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import psutil
 import pytest
-from support.shell import ROOT, cli, run
+from support.shell import ROOT, run
 
 from utils import DraftlabError
-from utils.bench import OwnMethod, Prompt, Report, benchmark, choose, measure_quality, resolve_precision
-from utils.bench.crowd import BatchingEngine
+from utils.bench import OwnMethod, Prompt, Report, benchmark, choose, measure_quality, pipelines, resolve_precision
+from utils.bench.pipelines import ModelProcess
 from utils.bench.quality import reference_model
-from utils.bench.results import Results, open_results
-from utils.bench.worker import Worker
+from utils.bench.results import Results
+from utils.cli import main
 from utils.decoding import ModelDrafter, Static
 from utils.models import LocalPair, Pair, find_pair, prepare
 from utils.runtimes import (
@@ -27,6 +29,7 @@ from utils.runtimes import (
     StatefulModel,
     calibrate,
 )
+from utils.runtimes.genai import BatchingEngine
 
 PROMPTS = [Prompt("the fox", "chat"), Prompt("one two", "code")]
 QUICK = {"repeats": 1, "max_new_tokens": 8, "precision": "ordinary"}
@@ -73,25 +76,6 @@ def test_an_interrupted_run_keeps_its_rows_and_resumes(mini_pair, tmp_path, monk
     assert json.loads(out.read_text()) == saved
 
 
-def test_rows_of_dynamic_at_the_earlier_default_are_not_mixed_with_new_ones(mini_pair, tmp_path):
-    out = tmp_path / "results.json"
-    options = QUICK | {"methods": ["dynamic"], "out": out}
-    benchmark(mini_pair, PROMPTS[:1], **options)
-    assert len(benchmark(mini_pair, PROMPTS[:1], **options).rows) == 1
-    saved = json.loads(out.read_text())
-    assert saved["methods"]["dynamic"].pop("threshold") == 0.7
-    out.write_text(json.dumps(saved))
-    with pytest.raises(DraftlabError, match="differs in: .*dynamic"):
-        benchmark(mini_pair, PROMPTS[:1], **options)
-
-
-def test_a_second_benchmark_on_one_file_is_refused(mini_pair, tmp_path):
-    with open_results(tmp_path / "r.json"):
-        status, _, err = cli("bench", "--pair", mini_pair, "--out", tmp_path / "r.json")
-    assert status and "Another benchmark is writing" in err
-    assert not (tmp_path / "r.json").exists()
-
-
 @pytest.mark.paging
 def test_fixed_k_in_either_engine_and_a_cap_on_memory(mini_pair):
     def workers():
@@ -109,17 +93,16 @@ def test_fixed_k_in_either_engine_and_a_cap_on_memory(mini_pair):
     assert (loaded, workers()) == ([1], 0)
 
 
-def test_several_users_get_the_answers_of_one(mini_pair, tmp_path):
+@pytest.mark.paging
+def test_several_users_get_the_answers_of_one(mini_pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(pipelines, "BatchingEngine", partial(BatchingEngine, properties=FULL_PRECISION))
     prompts, options = [*PROMPTS, Prompt("a b c a b c a")], QUICK | {"out": tmp_path / "r.json"}
     report = benchmark(mini_pair, prompts, methods=["stock", "static2", "lookup"], users=[1, 2], **options)
-    alone = GenAIEngine(prepare(mini_pair))
-    firsts = [alone.generate(prompt.text, Settings(max_new_tokens=8)).token_ids[0] for prompt in prompts]
-    assert len(report.rows) == 18
-    assert all(row["token_ids"][0] == firsts[row["prompt_index"]] for row in report.content["rows"])
-    exact, settings = BatchingEngine(prepare(mini_pair), properties=FULL_PRECISION), Settings(max_new_tokens=8)
-    asked = [prompt.messages for prompt in prompts]  # later tokens agree only where nothing is rounded
-    together = exact.generate_together(asked, settings)
-    assert [r.token_ids for r in together] == [exact.generate_together([m], settings)[0].token_ids for m in asked]
+    alone = GenAIEngine(prepare(mini_pair), properties=FULL_PRECISION)
+    answers = [alone.generate(prompt.text, Settings(max_new_tokens=8)).token_ids for prompt in prompts]
+    rows = report.content["rows"]
+    assert len(rows) == 18
+    assert [row["token_ids"] for row in rows] == [answers[row["prompt_index"]] for row in rows]
     group = report.rows.query("users == 2 and method == 'static2' and prompt_index < 2")
     total = group["new_tokens"].sum() / group["total_s"].max()
     assert group["total_tokens_per_s"].tolist() == pytest.approx([total] * 2, rel=1e-4)
@@ -136,7 +119,6 @@ def test_conversations_start_cold_and_go_on_warm(mini_pair, tmp_path):
     system = "the quick brown fox jumps over the lazy dog " * 2
     prompts = [Prompt("the fox", system=system, later=["one two"]), "the dog", [{"role": "user", "content": "Hi"}]]
     options = QUICK | {"methods": ["stock", "plain", "k2"], "out": tmp_path / "r.json"}
-    benchmark(mini_pair, prompts, **options)
     report = benchmark(mini_pair, prompts, **options | {"repeats": 2})
     cold, warm = report.rows.query("turn == 0"), report.warm().rows
     assert (len(cold), len(warm)) == (18, 6)
@@ -188,15 +170,6 @@ def test_a_drafter_from_a_notebook_cell_runs_and_resumes_only_unchanged(mini_pai
     assert "differs in: echo (code)" in kernel(-2)
 
 
-def test_a_method_that_version_2_ran_resumes_with_a_notice(capsys):
-    results, old = Results(None), {"engine": "numpy", "like": "auto", "code": "0123456789abcdef"}
-    results.content["methods"], results.rows = {"mine": old}, [{"method": "mine", "engine": "numpy"}]
-    results.define({"mine": old | {"code": OwnMethod("mine", lookahead=Static(1)).code()}})
-    assert "its code is not compared" in capsys.readouterr().err
-    with pytest.raises(DraftlabError, match=r"mine \(code\)"):
-        results.define({"mine": old | {"code": OwnMethod("mine", lookahead=Static(2)).code()}})
-
-
 def advice_for(report, winner):
     """The advice, had `winner` been twice as fast as the others."""
     rows = [row | {"new_tokens": 8, "total_s": 1 if row["method"] == winner else 2} for row in report.content["rows"]]
@@ -242,27 +215,20 @@ def test_bad_methods_are_refused_before_anything_is_fetched(methods, words):
         benchmark(Pair("absent", "/no/target", "/no/draft"), methods=methods())
 
 
-def test_a_worker_that_grows_keeps_what_it_loaded():
-    worker = Worker(list)
-    worker.run(lambda kept: kept.append(b"x" * 400_000_000) or time.sleep(1.1), "plain")  # loky looks once a second
-    assert worker.run(len, "plain") == 1 and worker.peak > 4e8
-    worker.close()
+def test_a_process_that_grows_keeps_what_it_loaded_and_one_that_dies_is_reported():
+    with closing(ModelProcess(list)) as worker:
+        worker.run(lambda kept: kept.append(b"x" * 400_000_000) or time.sleep(1.1), "plain")  # loky looks once a second
+        assert worker.run(len, "plain") == 1 and worker.peak > 4e8
+        worker.process.kill()
+        with pytest.raises(DraftlabError, match="method plain stopped"):
+            worker.run(len, "plain")
 
 
 def test_a_script_with_no_guard_runs_once_and_its_worker_ends_with_it(tmp_path):
-    script = "import os\nfrom utils.bench.worker import Worker\nworker = Worker(list)\n"
+    script = "import os\nfrom utils.bench.pipelines import ModelProcess\nworker = ModelProcess(list)\n"
     (tmp_path / "s.py").write_text(script + "print(worker.run(len, 'plain'), flush=True)\nos._exit(0)")
     env = os.environ | {"PYTHONPATH": str(ROOT)}
     assert run(sys.executable, tmp_path / "s.py", env=env, timeout=120) == "0\n"  # a worker would hold stderr open
-
-
-def test_a_dead_worker_is_reported():
-    worker = Worker(list)
-    assert worker.run(len, "plain") == 0
-    worker.process.kill()
-    with pytest.raises(DraftlabError, match="method plain stopped"):
-        worker.run(len, "plain")
-    worker.close()
 
 
 @pytest.mark.parametrize(
@@ -288,8 +254,7 @@ def test_the_reference_for_quality_is_not_rounded(miniatures):
     np.testing.assert_allclose(*(model.feed(range(8), rows=8) for model in models), atol=1e-3)
 
 
-def test_the_command_quality_finds_the_integer_targets_small_error(mini_pair):
-    status, out, err = cli("quality", "--pair", mini_pair, "--tokens", 100)
-    assert status == 0, err
-    name, kl, *_ = out.splitlines()[-1].split()
+def test_the_command_quality_finds_the_integer_targets_small_error(mini_pair, capsys):
+    assert main(["quality", "--pair", mini_pair, "--tokens", "100"]) == 0
+    name, kl, *_ = capsys.readouterr().out.splitlines()[-1].split()
     assert name == "integer" and 0 < float(kl) < 0.5

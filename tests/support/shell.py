@@ -1,4 +1,6 @@
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +19,13 @@ def cli(*args, env=None, timeout=600):
     process = start(*args, env=env)
     out, err = process.communicate(timeout=timeout)
     return process.returncode, out, err
+
+
+def documented(page, opening):
+    """The arguments of each `python -m utils` command on this page that begins with `opening`."""
+    lines = re.findall(rf"^python -m utils ({opening}.*)", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+    assert lines
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def run(*command, **options):

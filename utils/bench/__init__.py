@@ -1,13 +1,13 @@
 """The benchmark: prompts, an interleaved runner, and the report."""
 
 from .choose import resolve_precision
+from .client import benchmark_servers
 from .conversation import Prompt
 from .methods import OwnMethod
 from .prompts import long_prompts, read_prompts, standard_prompts, structured_prompts
 from .quality import measure_quality
 from .report import Report
 from .runner import benchmark
-from .server import benchmark_servers
 
 __all__ = [
     "OwnMethod",

@@ -1,17 +1,35 @@
 """What is asked in one run: a message, with any system text, earlier messages and later turns."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from ..errors import DraftlabError, check_type
 from ..runtimes.text.grammar import checked_schema
-from ..runtimes.text.prompt import as_messages, check_prompt
+from ..runtimes.text.prompt import as_messages, check_prompt, text_of
+from ..storage import fits
 
 OWN = "own"  # the workload of a prompt that names none
+ASKING = ("prompt", "messages", "turns")  # the columns that can hold the user's first message
+COLUMNS = (*ASKING, "follow-up", "system", "schema", "workload", "conversation", "role")
+_SPELLINGS = {  # without spaces, hyphens and underscores
+    "prompt": r"prompts|user(prompt|message)",
+    "follow-up": r"followup(s|message|question|prompt)?\W?\d*\W?",
+    "system": r"system(prompt|message)",
+    "schema": r"jsonschema",
+    "conversation": r"(conversation|chat)id",
+}
 Messages = list[dict[str, str]]
+
+
+def _conversation(messages: Sequence[Any], name: str) -> Messages:
+    """The checked messages, whoever speaks last."""
+    if any(isinstance(message, Mapping) and message.get("tool_calls") for message in messages):
+        raise DraftlabError("The benchmark cannot run a tool's call or result. Write it as the user's text.")
+    return as_messages([*messages, {"role": "user", "content": "?"}], name)[:-1]
 
 
 @dataclass(frozen=True)
@@ -34,10 +52,13 @@ class Prompt:
         for name in "text", "workload", "system":
             check_type(name, getattr(self, name), str, "a string")
         check_type("history", self.history, list | tuple, "a list of messages")
-        if not (isinstance(self.later, list | tuple) and all(isinstance(text, str) for text in self.later)):
+        if not fits(self.later, list[str] | tuple[str, ...]):
             raise DraftlabError(f"Later turns must be a list of strings; got {self.later!r:.60}.")
-        object.__setattr__(self, "history", tuple(map(_plain, self.history)))
+        object.__setattr__(self, "history", tuple(_conversation(self.history, "history")))
         object.__setattr__(self, "later", tuple(self.later))
+        for text in self.text, *self.later:
+            check_prompt(text)
+        as_messages(self.without_answers())
         if self.schema is not None:
             object.__setattr__(self, "schema", checked_schema(self.schema))
 
@@ -53,14 +74,10 @@ class Prompt:
 
     def without_answers(self) -> Messages:
         """The last request, had every answer been empty."""
-        pairs = ([{"role": "assistant", "content": ""}, {"role": "user", "content": text}] for text in self.later)
-        return sum(pairs, self.messages)
-
-    def check(self) -> "Prompt":
-        for text in self.text, *self.later:
-            check_prompt(text)
-        as_messages(self.without_answers())
-        return self
+        messages = self.messages
+        for text in self.later:
+            messages += [{"role": "assistant", "content": ""}, {"role": "user", "content": text}]
+        return messages
 
     def converse(self, ask: Callable[[Messages, int], dict[str, Any]]) -> list[dict[str, Any]]:
         """A row for each turn. `ask` gets the messages so far and the turn's number, and its row has the `text`."""
@@ -79,33 +96,26 @@ class Prompt:
         return {"text": self.text, "workload": self.workload} | given | schema
 
 
-def _text(content: Any) -> Any:
-    """OpenAI's clients may write a message's content as a list of parts."""
-    if not isinstance(content, list | tuple):
-        return content
-    for part in content:
-        if not (isinstance(part, Mapping) and isinstance(part.get("text"), str)):
-            raise DraftlabError(
-                f'A message can hold only parts like {{"type": "text", "text": "Hi"}}; got {part!r:.60}.'
-            )
-    return "\n".join(part["text"] for part in content)
-
-
-def _plain(message: Any) -> dict[str, str]:
-    fields = message if isinstance(message, Mapping) else {}
-    role = str(fields.get("role")).strip().lower().replace("developer", "system")
-    if role in ("tool", "function") or fields.get("tool_calls"):
-        raise DraftlabError("The benchmark cannot run a tool's call or result. Write it as the user's text.")
-    if role not in ("system", "user", "assistant") or not isinstance(content := _text(fields.get("content")), str):
-        raise DraftlabError(f"A message needs content, and the role system, user or assistant; got {message!r:.60}.")
-    return {"role": role, "content": content}
-
-
 def column_name(title: object) -> str:
     name = str(title).strip().strip("\ufeff\"'*:").strip().lower()
-    is_system = name.replace("_", "").replace("-", "").replace(" ", "") in ("systemprompt", "systemmessage")
-    aliases = {"prompts": "prompt", "json_schema": "schema", "json schema": "schema"}
-    return "system" if is_system else aliases.get(name, name)
+    letters = re.sub(r"[\s_-]", "", name)
+    return next((known for known, spelling in _SPELLINGS.items() if re.fullmatch(spelling, letters)), name)
+
+
+def filled_cells(cells: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    """A row's values by the names of their columns. The follow-ups are one list, from left to right."""
+    fields: dict[str, Any] = {}
+    for title, value in cells:
+        name = column_name(title)
+        if value in (None, []) or not str(value).strip():
+            continue
+        if name == "follow-up":
+            fields.setdefault(name, []).extend(value if isinstance(value, list | tuple) else [value])
+        elif name in fields and name in COLUMNS:
+            raise DraftlabError(f'Two columns are headed "{name}", or mean the same. Keep one.')
+        else:
+            fields[name] = value
+    return fields
 
 
 def _schema(cell: Any) -> Any:
@@ -118,50 +128,69 @@ def _schema(cell: Any) -> Any:
         ) from None
 
 
+def _lower_role(message: Any) -> Any:
+    """People type "User" where a program writes "user"."""
+    if isinstance(message, Mapping) and isinstance(message.get("role"), str):
+        return {**message, "role": message["role"].strip().lower()}
+    return message
+
+
 class Records:
     """Makes prompts of a file's rows, or of what was given in Python, and keeps note of what they leave out."""
-
-    ASKING = ("prompt", "messages", "turns")  # the first of these that a row has is used
 
     def __init__(self, all_turns: bool) -> None:
         self.all_turns = all_turns
         self._seen: dict[str, None] = {}
-        self._used: set[str] = set()
+        self._used = {"follow-up", "system", "schema"}
         self._left_out: dict[str, None] = {}
 
     def prompt(self, record: Any, replay: bool = True) -> Prompt:
         """With `all_turns` and `replay`, each of the user's `messages` is a turn of its own."""
         if isinstance(record, Prompt):
-            return record.check()
-        fields = record if isinstance(record, Mapping) else {"prompt": record}
-        fields = {column_name(title): value for title, value in fields.items()}
-        filled = {name: v for name, v in fields.items() if v not in (None, []) and str(v).strip()}
-        key = next((name for name in self.ASKING[:: -1 if self.all_turns else 1] if name in filled), "prompt")
-        label = "workload" if "workload" in filled else "category"
-        self._seen |= dict.fromkeys(filled)
-        self._used |= {key, label, "system", "schema"}
-        system, history, (text, *later) = self._split(key, fields.get(key), replay)
-        if system and "system" in filled:
-            raise DraftlabError('There is a system text both under "system" and in the messages. Keep one.')
+            return record
+        fields = filled_cells(record.items()) if isinstance(record, Mapping) else {"prompt": record}
+        self._seen |= dict.fromkeys(fields)
+
+        key = self._choose(fields, ASKING[::-1] if self.all_turns else ASKING) or "prompt"
+        system, history, asked = self._split(key, fields.get(key), replay)
+        text, *later = asked + fields.get("follow-up", [])
         if later and not self.all_turns:
             self._left_out["Only the first of each row's turns is run. To time them all, add --all-turns."] = None
-        workload, system = str(filled.get(label) or "").strip() or OWN, system or _text(filled.get("system", ""))
-        later, schema = later * self.all_turns, _schema(filled.get("schema"))
-        return Prompt(text, workload, system=system, history=history, later=later, schema=schema).check()
+            later = []
+
+        if system and "system" in fields:
+            raise DraftlabError('There is a system text both under "system" and in the messages. Keep one.')
+        given = fields.get("system", system)
+        system = text_of(given, "system") if isinstance(given, list | tuple) else given
+
+        label = self._choose(fields, ("workload", "category"))
+        workload = str(fields[label]).strip() if label else OWN
+        return Prompt(text, workload, system=system, history=history, later=later, schema=_schema(fields.get("schema")))
+
+    def _choose(self, fields: Mapping[str, Any], names: Sequence[str]) -> str | None:
+        """The first of these columns that the row fills."""
+        for name in names:
+            if name in fields:
+                self._used.add(name)
+                return name
+        return None
 
     def _split(self, key: str, value: Any, replay: bool) -> tuple[str, Messages, list[Any]]:
         """The system text, the earlier messages, and the user's messages that are to be answered."""
-        if key != "prompt" and isinstance(value, str):  # a spreadsheet's cell
+        if isinstance(value, str):
+            if key == "prompt":
+                return "", [], [value]
             with suppress(ValueError, RecursionError):
-                value = json.loads(value)
-        if key == "prompt" and isinstance(value, str):
-            return "", [], [value]
+                value = json.loads(value)  # a spreadsheet's cell
         if not (isinstance(value, list | tuple) and value):
-            wanted = "text" if key == "prompt" else "list, written as JSON,"
-            raise DraftlabError(f'There is no {wanted} under "{key}". Add it, or remove the row.')
+            if key == "prompt":
+                raise DraftlabError('There is no text under "prompt". Add it, or remove the row.')
+            raise DraftlabError(f'"{key}" needs a list in JSON. For plain text, use the columns prompt and follow-up.')
         if key == "turns" and isinstance(value[0], str):
             return "", [], list(value)
-        messages = list(map(_plain, value))
+        return self._split_messages(_conversation([_lower_role(message) for message in value], key), replay)
+
+    def _split_messages(self, messages: Messages, replay: bool) -> tuple[str, Messages, list[Any]]:
         while messages and messages[-1]["role"] == "assistant":
             self._left_out["A conversation that ends with the assistant's answer is run without that answer."] = None
             messages.pop()
@@ -177,5 +206,7 @@ class Records:
 
     def notices(self) -> list[str]:
         unused = [repr(name[:40]) for name in self._seen if name not in self._used]
-        more = f" and {len(unused) - 10} more" * (len(unused) > 10)
-        return [f"Columns that are not used: {', '.join(unused[:10])}{more}."] * bool(unused) + list(self._left_out)
+        if not unused:
+            return list(self._left_out)
+        more = f" and {len(unused) - 10} more" if len(unused) > 10 else ""
+        return [f"Columns that are not used: {', '.join(unused[:10])}{more}.", *self._left_out]

@@ -24,7 +24,6 @@ NAMED = {
     "plain": ("numpy", "plain"),
     "auto": ("numpy", "auto"),
 }
-METHODS = tuple(NAMED)
 
 
 def look_up(name: object) -> tuple[str, Settings] | None:
@@ -61,7 +60,7 @@ class OwnMethod:
     def __post_init__(self) -> None:
         if not look_up(self.like):
             raise DraftlabError(
-                f"There is no method {self.like!r}. Choose from {', '.join(METHODS)}, static3 or k3 for any K, "
+                f"There is no method {self.like!r}. Choose from {', '.join(NAMED)}, static3 or k3 for any K, "
                 "or an OwnMethod."
             )
         if self.parts and self._like[0] != "numpy":
@@ -78,7 +77,7 @@ class OwnMethod:
     @property
     def engine(self) -> str:
         """Where GenAI cannot speculate, the numpy engine runs its methods."""
-        return choose_engine(self.settings) if self._like[0] == "genai" else "numpy"
+        return choose_engine(self.settings, wanted="numpy" if self._like[0] == "numpy" else None)
 
     @property
     def settings(self) -> Settings:
@@ -124,7 +123,7 @@ def choose_methods(methods: Sequence[str | OwnMethod] | None, has_draft: bool, b
     if batched and not genai_speculates():
         raise DraftlabError(f"{no_paging('batch')}. Leave users out, or measure a server.")
     if methods is None:
-        methods = [name for name in METHODS if not objection(OwnMethod(name, like=name))]
+        methods = [name for name in NAMED if not objection(OwnMethod(name, like=name))]
     chosen: dict[str, OwnMethod] = {}
     for given in [methods] if isinstance(methods, str | OwnMethod) else methods:
         if isinstance(given, OwnMethod):

@@ -1,27 +1,30 @@
 """The project's prompts, and readers' own from text, JSON Lines or CSV, packed with gzip or not."""
 
+import codecs
 import csv
 import gzip
 import io
 import json
-import math
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from ..errors import DraftlabError
 from ..progress import say
 from ..storage import expand
-from .conversation import Prompt, Records, column_name
+from .conversation import ASKING, COLUMNS, Prompt, Records, column_name, filled_cells
 
 MAX_FILE_BYTES = 5_000_000
 HEADER_WITHIN = 10  # rows, to allow for a title above the header
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+CONTENT = ("content", "message", "text")  # the column beside "role", where each row is one message
+EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE)  # what editors save for no text
 FENCE = r" *(?:`{3,}|~{3,}) *\w* *"  # Markdown's
+WARM_UP = "Repeat this three times: the quick brown fox jumps over the lazy dog."
 Row = tuple[int, Any]  # a line's number, and its text or its fields
 
 
@@ -50,25 +53,17 @@ def long_prompts() -> list[Prompt]:
 def read_prompts(path: str | Path, *, all_turns: bool = False) -> list[Prompt]:
     """The ending, before any .gz, picks the reader: .jsonl, .ndjson or .json; .csv or .tsv; or one prompt a line.
 
-    With `all_turns`, each of a row's `turns`, or of the user's `messages`, is a turn to time.
+    With `all_turns`, each of a row's `turns` and follow-ups, or of the user's `messages`, is a turn to time.
     """
     path = expand(path)
     packed = path.suffix.lower() == ".gz"
-    try:
-        with gzip.open(path) if packed else path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DraftlabError(f"{path} is not a whole gzip file. Fetch it again, or drop the .gz ending.") from error
-    except OSError as error:
-        raise DraftlabError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if len(data) > MAX_FILE_BYTES:
-        when = " once unpacked" if packed else ""
-        raise DraftlabError(f"{path} is over the limit of {MAX_FILE_BYTES / 1e6:g} MB{when}. Use fewer prompts.")
+    data = _read_bytes(path, packed)
     readers = dict.fromkeys((".jsonl", ".ndjson", ".json"), _json_rows) | {".csv": _csv_rows, ".tsv": _tsv_rows}
     reader = readers.get(Path(path.stem if packed else path).suffix.lower(), _text_rows)
     records = Records(all_turns)
     try:
-        prompts = [_prompt(records, *row) for row in reader(_unfenced(_decode(data)))]
+        rows = reader(_unfenced(_decode(data)))
+        prompts = [_prompt(records, line, record) for line, record in _join_messages(rows)]
     except DraftlabError as error:
         raise DraftlabError(f"{path}: {error}") from error
     if not prompts:
@@ -80,14 +75,31 @@ def read_prompts(path: str | Path, *, all_turns: bool = False) -> list[Prompt]:
     return prompts
 
 
+def _read_bytes(path: Path, packed: bool) -> bytes:
+    try:
+        with gzip.open(path) if packed else path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DraftlabError(f"{path} is not a whole gzip file. Fetch it again, or drop the .gz ending.") from error
+    except OSError as error:
+        raise DraftlabError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > MAX_FILE_BYTES:
+        when = " once unpacked" if packed else ""
+        raise DraftlabError(f"{path} is over the limit of {MAX_FILE_BYTES / 1e6:g} MB{when}. Use fewer prompts.")
+    if data in EMPTY:
+        raise DraftlabError(f"{path} holds no prompts. Add at least one.")
+    return data
+
+
 def _decode(data: bytes) -> str:
-    # Code and maths look like noise to the library, so no text is refused for that.
-    match = from_bytes(data, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match) or data.startswith((b"PK\x03\x04", b"\x1f\x8b")):
-        raise DraftlabError("this is not a text file, or has NUL characters. Save it as plain text, in UTF-8.")
-    if not (match.bom or match.encoding == "utf_8"):
-        say(f"The prompt file is read as {match.encoding}. If letters look wrong, save it as UTF-8 with a BOM.")
-    return str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    # Latin-1 takes any bytes, so it marks a file that is in none of the others.
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"])
+    text = decoded.unicode_markup or ""
+    if decoded.original_encoding == "latin-1" or "\0" in text:
+        raise DraftlabError("this is not a text file in UTF-8, or has NUL characters. Save it as plain text, in UTF-8.")
+    if decoded.original_encoding == "cp1252":
+        say("The prompt file is not UTF-8, and is read as Windows-1252. If letters look wrong, save it in UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def _unfenced(text: str) -> str:
@@ -108,6 +120,46 @@ def _prompt(records: Records, line: int, record: Any) -> Prompt:
         raise DraftlabError(f"line {line}: {error}") from error
 
 
+def _is_message(fields: dict[str, Any]) -> bool:
+    if fields.keys() & ASKING:
+        return False
+    return "role" in fields or ("conversation" in fields and bool(fields.keys() & CONTENT))
+
+
+def _join_messages(rows: Iterable[Row]) -> list[Row]:
+    """Rows of one message each become one row for each conversation. A row that names none goes on with the last."""
+    joined: list[Row] = []
+    conversations: dict[str, dict[str, Any]] = {}
+    last = ""
+    for line, record in rows:
+        fields = filled_cells(record.items()) if isinstance(record, dict) else {}
+        if not _is_message(fields):
+            joined.append((line, record))
+            continue
+        name = str(fields.pop("conversation", last)).strip()
+        if not name:
+            raise DraftlabError(
+                f"line {line} is a message of no conversation. Use a header like conversation,role,content "
+                "and rows like 1,user,Hello."
+            )
+        if name not in conversations:
+            conversations[name] = {"messages": []}
+            joined.append((line, conversations[name]))
+        elif name != last:
+            raise DraftlabError(f"line {line} returns to conversation {name[:40]!r}. Keep each one's rows together.")
+        last = name
+        content = next((fields.pop(column) for column in CONTENT if column in fields), "")
+        message = {"role": fields.pop("role", ""), "content": content, "tool_calls": fields.pop("tool_calls", None)}
+        conversations[name]["messages"].append(message)
+        for column, value in fields.items():
+            conversations[name].setdefault(column, value)
+    return joined
+
+
+def _say_skipped(number: int, line: str) -> None:
+    say(f"Skipped line {number} of the prompt file as a title: {line.strip()[:40]!r}")
+
+
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.split("\n"), 1):
         _refuse_fence(number, line)
@@ -118,25 +170,39 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 def _text_rows(text: str) -> Iterator[Row]:
     lines = list(_lines(text))
     start = next((i + 1 for i, (_, line) in enumerate(lines[:3]) if column_name(line) == "prompt"), 0)
+    for number, line in lines[:start]:
+        _say_skipped(number, line)
     yield from lines[start:]
+
+
+def _is_bare_message(item: Any) -> bool:
+    names = set(map(column_name, item)) if isinstance(item, dict) else set()
+    return {"role", "content"} <= names and "conversation" not in names
 
 
 def _json_rows(text: str) -> Iterator[Row]:
     try:
         whole = json.loads(text)
-        listed = whole if isinstance(whole, list) else [whole]
-        is_messages = listed and all(isinstance(item, dict) and {"role", "content"} <= item.keys() for item in listed)
-        records = list(enumerate([listed] if is_messages else listed, 1))
     except (ValueError, RecursionError):
-        records = []
-        for number, line in _lines(text):
-            try:
-                records.append((number, json.loads(line.strip().rstrip(","))))
-            except (ValueError, RecursionError) as error:
-                if records or "{" in line or number > HEADER_WITHIN:
-                    raise DraftlabError(f'line {number} is not JSON. Write each as {{"prompt": "..."}}.') from error
-                say(f"Skipped line {number} of the prompt file as a title.")
-    yield from records
+        return _json_lines(text)
+    listed = whole if isinstance(whole, list) else [whole]
+    if listed and all(map(_is_bare_message, listed)):
+        listed = [{"messages": listed}]
+    return enumerate(listed, 1)
+
+
+def _json_lines(text: str) -> Iterator[Row]:
+    has_begun = False
+    for number, line in _lines(text):
+        try:
+            record = json.loads(line.strip().rstrip(","))
+        except (ValueError, RecursionError) as error:
+            if has_begun or "{" in line or number > HEADER_WITHIN:
+                raise DraftlabError(f'line {number} is not JSON. Write each as {{"prompt": "..."}}.') from error
+            _say_skipped(number, line)
+            continue
+        has_begun = True
+        yield number, record
 
 
 def _tsv_rows(text: str) -> Iterator[Row]:
@@ -145,45 +211,71 @@ def _tsv_rows(text: str) -> Iterator[Row]:
 
 def _csv_rows(text: str, delimiters: str = ",;\t|") -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    delimiter, titles, start = _csv_header(text, delimiters)
-    header, body = [column_name(title) for title in titles], text.split("\n", start)[start:]
-    if twice := [name for name in (*Records.ASKING, "system", "schema") if header.count(name) > 1]:
-        raise DraftlabError(f'two columns are headed "{twice[0]}". Keep one.')
+    delimiter, titles, above = _csv_header(text, delimiters)
+    header = [column_name(title) for title in titles]
+    start = above + 1 + "".join(titles).count("\n")
+    lines = text.split("\n")
+    for number, line in enumerate(lines[:above], 1):
+        if line.removeprefix("sep=").strip(f" {delimiters}"):
+            _say_skipped(number, line)
+
+    body = "\n".join(lines[start:])
     # Spaces around a cell are layout only if the header has them too.
-    padded = len(header) > 1 and any(title != title.strip() for title in titles)
+    padded = any(title != title.strip() for title in titles)
+    rows = _one_column(body, start, delimiter) if len(header) == 1 else _columns(body, start, delimiter, padded)
+    for number, cells in rows:
+        if not "".join(cells).strip(" \t;,") or [column_name(cell) for cell in cells] == header:
+            continue
+        _refuse_fence(number, cells[0])
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise DraftlabError(f"line {number} has more cells than the header. Put the prompt in quotes.")
+        yield number, filled_cells(zip(header, cells, strict=False))
+
+
+def _one_column(body: str, start: int, delimiter: str) -> Iterator[Row]:
+    """A comma is part of the prompt, and so are quotes, unless they enclose the whole cell."""
+    number = start + 1
+    for cell in re.finditer(r'"((?:[^"]|"")*+)" *(?:\n|\Z)|(.*)\n?', body):
+        quoted, bare = cell.groups()
+        if bare and bare.startswith('"') and bare.count('"') == 1 and delimiter != "\t":
+            raise DraftlabError(f"line {number} opens a quote that does not enclose a cell. Check its quotes.")
+        yield number, [bare if quoted is None else quoted.replace('""', '"')]
+        number += cell[0].count("\n")
+
+
+def _columns(body: str, start: int, delimiter: str, padded: bool) -> Iterator[Row]:
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": padded, "strict": True}
-    if len(header) == 1:
-        dialect["delimiter"] = "\x1f"  # one column: a comma is part of the prompt
     if delimiter == "\t":  # spreadsheets quote such files as they do CSV; in any other, a quote is just text
         try:
-            list(csv.reader(io.StringIO("".join(body)), **dialect))
+            list(csv.reader(io.StringIO(body), **dialect))
         except csv.Error:
             dialect["quoting"] = csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO("".join(body)), **dialect)
+    reader = csv.reader(io.StringIO(body), **dialect)
     try:
         for cells in reader:
-            line = start + reader.line_num
-            if not "".join(cells).strip(" \t;,") or [column_name(cell) for cell in cells] == header:
-                continue
-            _refuse_fence(line, cells[0])
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise DraftlabError(f"line {line} has more cells than the header. Put the prompt in quotes.")
-            yield line, dict(zip(header, (cell.rstrip(" ") if padded else cell for cell in cells), strict=False))
+            yield start + reader.line_num, [cell.rstrip(" ") if padded else cell for cell in cells]
     except csv.Error as error:
-        raise DraftlabError(f"line {start + reader.line_num} is not valid CSV ({error}). Check its quotes.") from error
+        raise DraftlabError(
+            f"line {start + reader.line_num} is not valid CSV. Put a cell that has quotes in quotes, "
+            'and double its own: """Hello"" in French?"'
+        ) from error
 
 
 def _csv_header(text: str, delimiters: str) -> tuple[str, list[str], int]:
-    """The delimiter, the columns' titles, and the number of lines up to and including the header."""
+    """The delimiter, the columns' titles, and the number of lines above them."""
     found = []
     for delimiter in delimiters:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter)
-        for _, cells in zip(range(HEADER_WITHIN), reader, strict=False):
-            if set(Records.ASKING) & set(map(column_name, cells)):
-                found.append((delimiter, cells, reader.line_num))
+        above = 0
+        for cells in islice(reader, HEADER_WITHIN):
+            names = set(map(column_name, cells))
+            if names & {*ASKING} or ("role" in names and names & {*CONTENT}):
+                found.append((delimiter, cells, above))
+            above = reader.line_num
     if not found:
         raise DraftlabError(
-            'no column is headed "prompt". Add a header row, with "system" or "workload" too if you like.'
+            'no column is headed "prompt". Begin with a header like prompt,follow-up,system,workload, '
+            "of which only prompt is needed. For a row for each message, use conversation,role,content."
         )
-    known = (*Records.ASKING, "system", "workload")
+    known = (*COLUMNS, *CONTENT)
     return max(found, key=lambda option: (sum(column_name(title) in known for title in option[1]), -option[2]))

@@ -1,28 +1,108 @@
-"""The results file: its older versions, and adding to it without mixing two set-ups."""
+"""The results file: its shape, its older versions, and adding to it without mixing two set-ups."""
 
-import hashlib
+import errno
 import json
-import tempfile
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from os.path import commonprefix
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from .. import storage
 from ..errors import DraftlabError
 from ..models import PAIRS, Pair, store
 from ..models.pairs import own_pair
 from ..progress import say
-from .schema import LocalFile, ServersFile
 
 KEY = ("repeat", "users", "prompt_index", "method", "turn")  # no two rows share these
 _UNRECORDED_THRESHOLD = 0.4  # that of dynamic, in a file that does not say
 _OLD_DIGEST = 16  # characters in version 2's digest of an OwnMethod, which was made in another way
+_CLOSING = "\n]\n}\n"  # what follows the last row
+
+
+class OccupiedError(DraftlabError):
+    """The file holds something other than the run that was asked for, and is left as it is."""
+
+
+class _Strict(BaseModel, strict=True):
+    """What a file of any version must hold. Other fields are kept as they are."""
+
+
+class _Prompt(_Strict):
+    text: str
+    workload: str
+    system: str = ""
+    history: list[dict[Literal["role", "content"], str]] = []
+    later: list[str] = []
+    answer_schema: dict[str, Any] | None = Field(None, alias="schema")
+
+
+class _Row(_Strict):
+    workload: str
+    method: str
+    engine: str
+    prompt_index: int
+    repeat: int
+    ttft_s: float
+    total_s: float
+    decode_tokens_per_s: float
+    turn: int | None = None
+    users: int | None = None
+    prompt_tokens: int | None = None
+    reused_tokens: int | None = None
+    new_tokens: int | None = None
+    drafted: int | None = None
+    accepted: int | None = None
+    peak_memory_gb: float | None = None
+    predicted_speedup: float | None = None
+    total_tokens_per_s: float | None = None
+    token_ids: list[int] | None = None
+    text: str | None = None
+    text_matched: bool | None = None
+
+
+class _ServerRow(_Row):
+    engine: Literal["server"]
+
+
+class _Method(_Strict):
+    engine: str
+    code: str | None = None
+    fields: dict[str, Any] = {}
+
+
+class _Pair(_Strict):
+    name: str
+    target: str
+    draft: str | None = None
+
+
+class _Hardware(_Strict):
+    device: str
+
+
+class _File(_Strict):
+    max_new_tokens: int
+    prompts: list[_Prompt]
+    methods: dict[str, _Method] = {}
+    models: dict[str, str] = {}
+    folders: dict[str, str | None] = {}
+    profile: dict[str, Any] | None = None
+
+
+class _LocalFile(_File):
+    rows: list[_Row]
+    pair: _Pair
+    hardware: _Hardware
+
+
+class _ServersFile(_File):
+    rows: list[_ServerRow]
 
 
 def describe_pair(pair: Pair) -> dict[str, Any]:
@@ -65,7 +145,7 @@ def upgrade(content: Mapping[str, Any]) -> dict[str, Any]:
 def load(path: Path) -> dict[str, Any]:
     stored = storage.load(path, "results")
     try:
-        (ServersFile if stored.get("pair") is None else LocalFile).model_validate(stored)
+        (_ServersFile if stored.get("pair") is None else _LocalFile).model_validate(stored)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise DraftlabError(f"{path} has a missing or damaged {where!r}. Repair it, or choose another path.") from None
@@ -76,6 +156,7 @@ def load(path: Path) -> dict[str, Any]:
     listed = {(i, turn) for i, p in enumerate(content["prompts"]) for turn in range(1 + len(p.get("later", ())))}
     if not all((row["prompt_index"], row["turn"]) in listed for row in rows):
         raise DraftlabError(f"{path} has a row for a prompt that it does not list. Repair it, or choose another path.")
+    _mark_new_rows(content)
     return content
 
 
@@ -97,19 +178,46 @@ def mark_matches(rows: list[dict[str, Any]], server: str | None = None) -> None:
     """
 
     def answer(row: dict[str, Any]) -> Any:
-        return row.get("text") if row["engine"] == "server" else row["token_ids"]
+        return row.get("text" if row["engine"] == "server" else "token_ids")
 
     def question(row: dict[str, Any]) -> tuple[Any, ...]:
         return row["prompt_index"], row.get("users"), row.get("turn")
 
-    answers, parted = {(row["method"], *question(row)): answer(row) for row in reversed(rows)}, set()
+    answers = {(row["method"], *question(row)): answer(row) for row in reversed(rows)}
+    parted = set()
     for row in rows:
+        row["text_matched"] = row["first_difference"] = None
         run = row["method"], row["repeat"], row["prompt_index"], row.get("users")
-        plain = None if run in parted else answers.get((reference_for(row, server), *question(row)))
-        row["text_matched"], row["first_difference"] = None if plain is None else plain == answer(row), None
-        if plain is not None and not row["text_matched"]:
+        plain = answers.get((reference_for(row, server), *question(row)))
+        if run in parted or plain is None or answer(row) is None:
+            continue
+        row["text_matched"] = plain == answer(row)
+        if not row["text_matched"]:
             row["first_difference"] = len(commonprefix([plain, answer(row)]))
             parted.add(run)
+
+
+def _mark_new_rows(content: Mapping[str, Any]) -> None:
+    """Rows are appended without a comparison, because their reference may run after them."""
+    rows = content["rows"]
+    if not all("text_matched" in row for row in rows):
+        mark_matches(rows, first_server(content["methods"], rows))
+
+
+@contextmanager
+def saving(path: Path) -> Iterator[None]:
+    """Explain a failure to write one of a benchmark's files."""
+    try:
+        yield
+    except OSError as error:
+        fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the path"
+        raise DraftlabError(
+            f"Could not write {path}: {error.strerror or error}. {fix}, then run this again: finished rows are kept."
+        ) from error
+
+
+def _lines(items: list[Any]) -> str:
+    return ",".join("\n" + json.dumps(item, separators=(",", ":")) for item in items)
 
 
 class Results:
@@ -117,7 +225,10 @@ class Results:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.content = load(path) if path and path.exists() else upgrade({"rows": []})
+        try:
+            self.content = load(path) if path and path.exists() else upgrade({"rows": []})
+        except DraftlabError as error:
+            raise OccupiedError(str(error)) from error
         self.rows: list[dict[str, Any]] = self.content["rows"]
 
     def require(self, setup: Mapping[str, Any], within: str | None = None) -> None:
@@ -130,7 +241,7 @@ class Results:
                 fields = [field for field in value | before if value.get(field) != before.get(field)] if both else []
                 changed.append(name + (f" ({', '.join(fields)})" if fields else ""))
         if changed and self.rows:
-            raise DraftlabError(
+            raise OccupiedError(
                 f"{self.path} holds a run that differs in: {', '.join(changed)}. "
                 "Choose another output file, or delete that one."
             )
@@ -138,7 +249,8 @@ class Results:
 
     def define(self, methods: Mapping[str, Mapping[str, Any]]) -> None:
         """A name keeps its meaning once it has rows. Until then the reader can mend a method that failed."""
-        ran, stored = {row["method"]: row["engine"] for row in self.rows}, self.content["methods"]
+        ran = {row["method"]: row["engine"] for row in self.rows}
+        stored = self.content["methods"]
         known = {name: stored.get(name, {"engine": ran[name]}) for name in [*stored, *ran] if name in ran}
         for name in known.keys() & methods:
             if "threshold" in methods[name]:
@@ -149,24 +261,34 @@ class Results:
         self.content["methods"] = known | {name: {**methods[name], **known[name]} for name in ran.keys() & methods}
         self.require(methods, "methods")
 
-    def add(self, rows: list[dict[str, Any]]) -> None:
-        self.rows += rows
-        mark_matches(self.rows, first_server(self.content["methods"], self.rows))
-        self.save()
-
     def save(self) -> None:
-        """One line for each field of the set-up, each prompt and each row."""
+        """Write the whole file: one line for each field of the set-up, each prompt and each row. The rows come last."""
+        _mark_new_rows(self.content)
         if self.path is None:
             return
         stamp = {"format": "draftlab-results", "format_version": storage.VERSIONS["results"]}
         fields = []
-        for name, value in sorted((stamp | self.content).items(), key=lambda field: isinstance(field[1], list)):
-            if isinstance(value, list):
-                text = "[\n" + ",\n".join(json.dumps(item, separators=(",", ":")) for item in value) + "\n]"
-            else:
-                text = json.dumps(value)
-            fields.append(f"{json.dumps(name)}: {text}")
-        storage.write_whole(self.path, "{\n" + ",\n".join(fields) + "\n}\n")
+        for name, value in (stamp | self.content).items():
+            if name != "rows":
+                text = f"[{_lines(value)}\n]" if isinstance(value, list) else json.dumps(value)
+                fields.append(f"{json.dumps(name)}: {text}")
+        fields.append(f'"rows": [{_lines(self.rows)}')
+        with saving(self.path):
+            storage.write_whole(self.path, "{\n" + ",\n".join(fields) + _CLOSING)
+
+    def add(self, rows: list[dict[str, Any]]) -> None:
+        """Append to the file that `save` wrote. It first grows by spaces, so a full disk leaves it valid JSON."""
+        comma = "," if self.rows else ""
+        self.rows += rows
+        if self.path is None or not rows:
+            return
+        added = (comma + _lines(rows)).encode()
+        with saving(self.path), self.path.open("r+b") as file:
+            end = file.seek(0, os.SEEK_END)
+            file.write(b" " * len(added))
+            file.flush()
+            file.seek(end - len(_CLOSING))
+            file.write(added + _CLOSING.encode())
 
 
 @contextmanager
@@ -176,12 +298,13 @@ def open_results(out: str | Path | None) -> Iterator[Results]:
         yield Results(None)
         return
     path = storage.expand(out).resolve()
-    name = hashlib.sha256(bytes(path)).hexdigest()[:16]
-    lock = FileLock(Path(tempfile.gettempdir(), f"draftlab-{name}.lock"))  # a mounted drive may have no locking
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise DraftlabError(f"Another benchmark is writing {path}. Wait for it, or choose another file.") from None
+    lock = FileLock(path.parent / f".{path.name}.lock")  # the one place that everyone who writes the file shares
+    with saving(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise DraftlabError(f"Another benchmark is writing {path}. Wait for it, or choose another file.") from None
     try:
         yield Results(path)
     finally:

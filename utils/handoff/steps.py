@@ -6,7 +6,7 @@ from pathlib import Path
 from shlex import quote
 
 from ..bench import Report
-from ..bench.turns import MAX_USERS
+from ..bench.runner import MAX_USERS
 from ..errors import DraftlabError, check_count, check_number
 from ..models import Pair, find_pair
 from ..storage import expand, preferred

@@ -322,6 +322,19 @@ class GenAIEngine(Engine):
                 options["ATTENTION_BACKEND"] = "SDPA"  # as `LLMPipeline(folder)` does where paged attention fails
         return genai.LLMPipeline(target, self.device, **options), False
 
+    def open_batching(self, kind: str | None, prefix_caching: bool = False) -> genai.ContinuousBatchingPipeline:
+        """A new pipeline that answers several prompts at once. `kind` is "plain", "draft" or "lookup"."""
+        try:
+            scheduler = scheduler_config(prefix_caching)
+            pipe = genai.ContinuousBatchingPipeline(self.models.target, scheduler, self.device, self._options(kind))
+        except RuntimeError as error:
+            raise DraftlabError(
+                f"GenAI cannot batch {self.models.pair.name} on {self.device}: {one_line(error)}. "
+                "Try CPU, or one prompt at a time."
+            ) from error
+        drop_signal_stack()
+        return pipe
+
     def _properties_on(self, device: str, folder: Path) -> dict[str, Any]:
         """Those for one model, if it can run on this device."""
         if is_npu(device):
@@ -361,3 +374,31 @@ class GenAIEngine(Engine):
                 self._check_logits(text[:-1], Settings(method=settings.method, max_new_tokens=1 + guesses))
             self._cached = text[:-1] if remembers and self._paged else None
             return replace(result, reused_tokens=None if "scheduler_config" in self._properties else reused)
+
+
+class BatchingEngine(GenAIEngine):
+    """Several users at once. It keeps the pipeline of its first method, so later methods must be of that kind."""
+
+    _batcher: "genai.ContinuousBatchingPipeline | None" = None
+    _requests = 0
+
+    def generate_together(self, prompts: Sequence[Prompt], settings: Settings) -> list[Result]:
+        """All are sent at one moment, which their times count from. Guesses and rounds are not counted."""
+        texts = [self._admit_for_genai(prompt, settings) for prompt in prompts]
+        if self._batcher is None:
+            self._batcher = self.open_batching(settings.how.pipeline)
+        pipe = self._batcher
+        config = _config(settings, self.codec.stop_tokens)
+        arrivals: list[list[tuple[int, float]]] = [[] for _ in texts]
+        began = perf_counter()
+        handles = [pipe.add_request(self._requests + i, as_tensor(ids), config) for i, ids in enumerate(texts)]
+        self._requests += len(handles)
+        while pipe.has_non_finished_requests():
+            pipe.step()
+            now = perf_counter() - began
+            for handle, tokens in zip(handles, arrivals, strict=True):
+                while handle.can_read():
+                    tokens += [(token, now) for output in handle.read().values() for token in output.generated_ids]
+        if not all(arrivals):
+            raise DraftlabError("GenAI dropped a request, perhaps for lack of memory. Run again with fewer users.")
+        return [collect(tokens, self.codec, ids, (), None) for ids, tokens in zip(texts, arrivals, strict=True)]

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.shell import start
+from support.shell import documented, start
 
 from tools.peers import LlamaServer
 from utils import DraftlabError
 from utils.bench import Prompt, Report, benchmark_servers
-from utils.bench.stream import decode_speed
+from utils.bench.client import decode_speed
 from utils.cli import main
 from utils.models import PAIRS, prepare
 from utils.runtimes import Codec
@@ -147,7 +147,7 @@ def two(server, *prompts, repeats=1, **options):
 
 @pytest.fixture
 def ticking(monkeypatch):
-    monkeypatch.setattr("utils.bench.server.perf_counter", count().__next__)  # a second for each chunk
+    monkeypatch.setattr("utils.bench.client.perf_counter", count().__next__)  # a second for each chunk
 
 
 def test_the_times_of_an_answer(server, ticking):
@@ -328,11 +328,53 @@ def test_fields_reach_the_servers_that_they_name_and_the_page_repeats_them(serve
     assert main([*command, *fields, "--report=r.html"]) == 0
     sent = [(body["k"], body["note"]) for body, _ in server.requests if "good" in str(body)]
     assert sent == [(0, {"a": "it's=b:c"}), (3, {"a": "it's=b:c"})]
-    assert main([*command, *fields[1:]]) == 2  # on's rows were made with another k
+    assert main([*command, *fields[1:], "--out=results.json"]) == 2  # on's rows were made with another k
 
     again = unescape(re.search('id="command">(.*)</pre>', Path("r.html").read_text("utf-8"))[1])
     assert main(shlex.split(again)[3:]) == 0
     assert Report.load("again.json").content["methods"] == Report.load("results.json").content["methods"]
+
+
+def test_without_out_each_set_up_has_a_file_of_its_own_and_resumes_there(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("results.json").write_text('{"another": "program"}')
+    for prompt, repeats, name in ("a", 1, "results-2.json"), ("b", 1, "results-3.json"), ("a", 2, "results-2.json"):
+        Path("p.txt").write_text(prompt)
+        assert main(["bench", "--server", server.url, "--prompts=p.txt", f"--repeats={repeats}"]) == 0
+        assert name in capsys.readouterr().err
+        report = Report.load(name)
+        assert (report.content["prompts"][0]["text"], len(report.rows)) == (prompt, repeats)
+    assert [seen[3] for seen in server.seen if len(seen[3]) == 1] == ["a", "b", "a"]
+    assert Path("results.json").read_text() == '{"another": "program"}'
+
+
+def test_a_tilde_is_the_home_folder(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (home := tmp_path / "home").mkdir()
+    (home / "p.txt").write_text("a")
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(home))
+    files = ["--prompts=~/p.txt", "--out=~/t.json", "--csv=~/t.csv", "--report=~/t.html"]
+    assert main(["bench", "--server", server.url, "--repeats=1", *files]) == 0
+    assert {path.name for path in home.glob("t.*")} == {"t.json", "t.csv", "t.html"}
+    assert not Path("~").exists()
+
+
+@pytest.mark.parametrize("flag", ["--csv", "--report"])
+def test_an_export_that_cannot_be_written_is_named_and_the_rows_are_kept(server, tmp_path, monkeypatch, capsys, flag):
+    monkeypatch.chdir(tmp_path)
+    Path("p.txt").write_text("a")
+    assert main(["bench", "--server", server.url, "--prompts=p.txt", "--repeats=1", flag, "p.txt/export"]) == 2
+    assert re.search("export: .*rows are kept", capsys.readouterr().err)
+    assert len(Report.load("results.json").rows) == 1
+
+
+def test_the_commands_for_servers_in_the_docs(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for command in documented("docs/bench.md", "bench --server"):
+        assert main([re.sub(r"http://localhost:\d+", server.url, word) for word in command] + ["--repeats=1"]) == 0
+    assert {seen[0] for seen in server.seen} == {"/v1/chat/completions", "/v1/completions"}
+    assert {body.get("num_assistant_tokens") for body, _ in server.requests} == {None, 3}
 
 
 def test_the_route_completions_formats_the_prompts_here(server, mini_pair):
@@ -361,6 +403,9 @@ def test_the_route_completions_formats_the_prompts_here(server, mini_pair):
         ("--prompts p.csv --all-turns --users 2", "cannot be timed with users"),
         ("--all-turns", "needs conversations"),
         ("--report results.json", "--report would overwrite"),
+        ("--csv results-2.json", "--csv would overwrite"),
+        ("--csv ~", "--csv would overwrite"),
+        ("--repeats 100000000", "fewer repeats"),
         ("--csv a --report a", "--report would overwrite"),
     ],
 )

@@ -1,10 +1,12 @@
-"""The same workloads against servers that speak OpenAI's API."""
+"""A client that times servers which speak OpenAI's API, on the same workloads."""
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from ipaddress import ip_address
+from itertools import chain
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from time import perf_counter
@@ -12,6 +14,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+import numpy as np
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
 
 from ..errors import DraftlabError
 from ..models import LocalPair, Pair, find_pair, prepare
@@ -19,18 +23,97 @@ from ..progress import say
 from ..runtimes import Codec
 from .conversation import Messages, Prompt
 from .methods import check_name
+from .prompts import WARM_UP
 from .report import Report
 from .results import describe_pair, open_results
+from .runner import Prompts, check_schedule, take_turns
 from .speeds import CACHING_OFF, was_cached
-from .stream import ENDINGS, chunks, decode_speed
-from .turns import WARM_UP, Plan, Prompts, check_plan, take_turns
 
 KEY_VARIABLE = "DRAFTLAB_API_KEY"  # not OPENAI_API_KEY, which is meant for one host only
 PATIENCE_S = 600
 ROUTES = {"chat": "/chat/completions", "completions": "/completions"}
 OUR_FIELDS = ("messages", "prompt", "stream", "n", "max_tokens", "max_completion_tokens")
 COUNTS = ("prompt_tokens", "reused_tokens", "new_tokens", "drafted", "accepted")
+ENDINGS = ("stop", "length", "tool_calls", "eos", "eos_token", "stop_sequence")  # those of a normal answer
 Wording = Callable[[Messages], dict[str, Any]]  # the part of a request that holds the prompt
+
+
+def _at(*paths: str) -> Any:
+    """The first of these places that a chunk has."""
+    return Field(None, validation_alias=AliasChoices(*(AliasPath(*path.split(".")) for path in paths)))
+
+
+class _Choice(BaseModel):
+    text: str | None = _at("delta.content", "text")
+    thought: str | None = _at("delta.reasoning_content", "delta.reasoning")
+    finish_reason: str | None = None
+
+
+class _Chunk(BaseModel):
+    """`timings` is llama.cpp's, `metrics` is vLLM's, and the rest is OpenAI's."""
+
+    choices: list[_Choice] | None = None
+    error: Any = None
+    timings: dict[str, Any] | None = None
+    prompt_tokens: int | None = _at("usage.prompt_tokens")
+    new_tokens: int | None = _at("usage.completion_tokens")
+    reused_tokens: int | None = _at("usage.prompt_tokens_details.cached_tokens", "timings.cache_n")
+    drafted: int | None = _at("timings.draft_n", "metrics.speculative_decoding.num_draft_tokens")
+    accepted: int | None = _at(
+        "timings.draft_n_accepted",
+        "metrics.speculative_decoding.num_accepted_draft_tokens",
+        "usage.completion_tokens_details.accepted_prediction_tokens",
+    )
+    rejected: int | None = _at("usage.completion_tokens_details.rejected_prediction_tokens")
+
+
+class _Listed(BaseModel):
+    id: str | int
+
+
+class _Listing(BaseModel):
+    data: list[_Listed]
+
+
+def _chunks(blocks: Iterable[bytes]) -> Iterator[_Chunk]:
+    """Of server-sent events. They are split as bytes, because text has line ends, such as U+2028, that JSON keeps."""
+    rest = b""
+    for block in chain(blocks, [b"\n"]):
+        *lines, rest = re.split(rb"[\r\n]", rest + block)
+        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            if data == b"[DONE]":
+                return
+            if not data:
+                continue
+            chunk = _Chunk.model_validate_json(data)
+            if chunk.error:
+                raise ValueError(chunk.error)
+            yield chunk
+
+
+def _tokens_in(texts: Sequence[str], count: int) -> np.ndarray:
+    """A server counts only the whole answer. Each chunk has a token, and the rest go to those with several words."""
+    if count <= len(texts):
+        return np.full(len(texts), count / len(texts))
+    words = np.array([len(re.findall(r"[A-Za-z0-9]+|\S", text)) for text in texts])
+    # Where there are no words to go by, the lengths decide.
+    weights = np.maximum(words - 1, 0) + 1e-6 * np.array([max(len(text) - 1, 1e-3) for text in texts])
+    return 1 + (count - len(texts)) * weights / weights.sum()
+
+
+def decode_speed(pieces: Sequence[tuple[float, str]], count: int) -> float:
+    """Tokens a second, from when each piece of text came. It is 0 if they all came at once.
+
+    A server may hold tokens back at the start, and flush them at the end. So the first and the last burst of chunks
+    are left out, both their tokens and their time.
+    """
+    times = np.array([time for time, _ in pieces])
+    if len(pieces) < 2 or count < 2 or (span := times[-1] - times[0]) <= 0.01 * times[-1]:
+        return 0.0
+    ends = [*np.flatnonzero(np.diff(times) > 0.25 * span / max(count, len(pieces))), len(pieces) - 1]  # of the bursts
+    first, last = ends[0], ends[-2 if len(ends) > 2 else -1]
+    tokens = _tokens_in([text for _, text in pieces], count)
+    return float(tokens[first + 1 : last + 1].sum() / (times[last] - times[first]))
 
 
 def _base_url(url: str) -> str:
@@ -70,20 +153,22 @@ def _fields_by_server(fields: Mapping[str, Any], names: Sequence[str]) -> dict[s
     return chosen
 
 
-def _completion(pair: Pair | LocalPair | None) -> Wording:
+def _completion(given: Pair | LocalPair | None) -> Wording:
     """Only a chat template needs the pair's files."""
-    named = pair.pair if isinstance(pair, LocalPair) else pair
-    codec = Codec(prepare(pair, with_draft=False)) if pair and named and not named.template else None
+    pair = given.pair if isinstance(given, LocalPair) else given
+    template = pair.template if pair else "{prompt}"
+    codec = Codec(prepare(given, with_draft=False)) if given and not template else None
+    stop = {"stop": list(pair.stop)} if pair and pair.stop else {}
 
     def wording(messages: Messages) -> dict[str, Any]:
-        if not codec and len(messages) > 1:
+        if codec:
+            return {"prompt": codec.format(messages), **stop}
+        if len(messages) > 1:
             raise DraftlabError(
                 "Without a chat template, the route completions takes no system message or other turns. "
                 "Write them into one prompt, or use the route chat."
             )
-        template = named and named.template or "{prompt}"
-        text = codec.format(messages) if codec else template.replace("{prompt}", messages[0]["content"])
-        return {"prompt": text} | ({"stop": list(named.stop)} if named and named.stop else {})
+        return {"prompt": str(template).replace("{prompt}", messages[0]["content"]), **stop}
 
     return wording
 
@@ -92,10 +177,15 @@ class _Unfinished(Exception):
     """The server gave up on one answer, and may well give the others."""
 
 
-class _Server:
-    def __init__(self, name: str, url: str, route: str, wording: Wording, fields: dict[str, Any], plan: Plan) -> None:
-        self.name, self.url, self.model = name, _base_url(url), ""
-        self._route, self._wording, self._fields, self._plan = ROUTES[route], wording, fields, plan
+class _Client:
+    def __init__(self, name: str, url: str, route: str, wording: Wording, fields: dict[str, Any], budget: int) -> None:
+        self.name = name
+        self.url = _base_url(url)
+        self.model = ""
+        self._route = ROUTES[route]
+        self._wording = wording
+        self._fields = fields
+        self._budget = budget
         self._is_warm = self._is_llama = False
         self._said: set[str] = set()
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
@@ -103,7 +193,7 @@ class _Server:
             raise DraftlabError(f"{KEY_VARIABLE} holds a character that HTTP cannot send. Set it to the key alone.")
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         direct = httpx.HTTPTransport(limits=httpx.Limits()) if _is_loopback(self.url) else None  # it takes no proxy
-        self._client = httpx.Client(
+        self._http = httpx.Client(
             headers=headers, timeout=PATIENCE_S, limits=httpx.Limits(), follow_redirects=True, transport=direct
         )
 
@@ -114,17 +204,18 @@ class _Server:
     @contextmanager
     def _request(self, path: str, body: dict[str, Any] | None = None) -> Iterator[httpx.Response]:
         try:
-            with self._client.stream("POST" if body else "GET", self.url + path, json=body) as response:
+            with self._http.stream("POST" if body else "GET", self.url + path, json=body) as response:
                 if response.is_success:
                     yield response
                     return
-                status, cause = response.status_code, self._hidden(response.read().decode(errors="replace"))
+                status = response.status_code
+                cause = self._hidden(response.read().decode(errors="replace"))
                 fix = f"Check {KEY_VARIABLE}" if status in (401, 403) else "Check the URL, model and server log"
                 problem = f"answered {status} ({cause}). {fix}"
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             problem = f"could not be reached, or broke off ({self._hidden(error)}). Check that it is running"
-        except (ValueError, LookupError, TypeError) as error:
-            cause = "its JSON has another shape" if hasattr(error, "errors") else self._hidden(error)
+        except ValueError as error:
+            cause = "its JSON has another shape" if isinstance(error, ValidationError) else self._hidden(error)
             problem = f"broke off or sent what is not a completion ({cause}). Check its log"
         raise DraftlabError(f"The server at {self.url} {problem}, then run this again: finished rows are kept.")
 
@@ -132,7 +223,7 @@ class _Server:
         names = [self._fields.get("model") or model]
         if not names[0]:
             with self._request("/models") as response:
-                names = [str(listed["id"]) for listed in json.loads(response.read())["data"]]
+                names = [listed.id for listed in _Listing.model_validate_json(response.read()).data]
         if len(names) != 1:
             raise DraftlabError(f"{self.url} has {len(names)} models. Name one: {', '.join(map(str, names[:10]))}.")
         self.model = str(names[0])
@@ -153,7 +244,7 @@ class _Server:
         counts: dict[str, Any] = {}
         pieces, ending, ended = [], None, 0.0
         with self._request(self._route, body | self._fields) as response:
-            for chunk in chunks(response.iter_bytes()):
+            for chunk in _chunks(response.iter_bytes()):
                 now = perf_counter() - began
                 counts |= chunk.model_dump(exclude={"choices"}, exclude_none=True)
                 for choice in chunk.choices or ():
@@ -170,7 +261,8 @@ class _Server:
         self._is_llama |= "predicted_n" in counts.get("timings", ())
         if "accepted" in counts and "rejected" in counts:
             counts.setdefault("drafted", counts["accepted"] + counts["rejected"])
-        stop_token = [(ended, "")] * (ending != "length" and 1 < len(pieces) < counts["new_tokens"])  # it has no text
+        if ending != "length" and 1 < len(pieces) < counts["new_tokens"]:
+            pieces.append((ended, ""))  # the stop token, which has no text
         return {
             "engine": "server",
             **{name: counts.get(name) for name in COUNTS},
@@ -178,7 +270,7 @@ class _Server:
             "finish_reason": ending,
             "ttft_s": pieces[0][0] if pieces else ended,
             "total_s": ended,
-            "decode_tokens_per_s": decode_speed(pieces + stop_token, counts["new_tokens"]),
+            "decode_tokens_per_s": decode_speed(pieces, counts["new_tokens"]),
         }
 
     def _check_caching(self, row: dict[str, Any]) -> None:
@@ -207,7 +299,7 @@ class _Server:
                 self._answer([Prompt(WARM_UP)], 8)
                 self._check_caching(self._answer([Prompt(WARM_UP)], 8)[0])  # the second time, a cache shows
         try:
-            rows = self._answer(prompts, self._plan.budget)
+            rows = self._answer(prompts, self._budget)
         except _Unfinished as how:
             say(f"The server {self.name!r} {how}. That run is left out: run this again to retry it.")
             return []
@@ -216,7 +308,7 @@ class _Server:
         return rows
 
     def close(self) -> None:
-        self._client.close()
+        self._http.close()
 
 
 def benchmark_servers(
@@ -238,7 +330,7 @@ def benchmark_servers(
     `fields` are added to every request, or with a key like "on:seed" to those of one server.
     On the `route` "completions", prompts are sent as they are, or in the format of `pair`.
     """
-    plan = check_plan(prompts, repeats, max_new_tokens, users)
+    schedule = check_schedule(prompts, repeats, max_new_tokens, users)
     named = servers if isinstance(servers, Mapping) else {"server": servers}
     if not named:
         raise DraftlabError("A benchmark needs at least 1 server.")
@@ -248,24 +340,25 @@ def benchmark_servers(
         raise DraftlabError(f"route must be one of {', '.join(ROUTES)}; got {route!r}.")
     if pair and route == "chat":
         raise DraftlabError("On the route chat a server formats the prompts. Leave the pair out, or use completions.")
-    if route != "chat" and any(prompt.schema is not None for prompt in plan.prompts):
+    if route != "chat" and schedule.has_schemas:
         raise DraftlabError("The route completions has no field for a schema. Use the route chat.")
     extra = _fields_by_server(fields or {}, list(named))
     given = pair if pair is None or isinstance(pair, LocalPair) else find_pair(pair)
     wording: Wording = _completion(given) if route == "completions" else lambda messages: {"messages": messages}
-    for prompt in plan.prompts:
+    for prompt in schedule.prompts:
         wording(prompt.without_answers())
     asking = {"route": route, "pair": given and describe_pair(given.pair if isinstance(given, LocalPair) else given)}
 
     with open_results(out) as results, ExitStack() as stack:
-        results.require(plan.setup | {"pair": None})
-        runs, definitions = {}, {}
+        results.require(schedule.setup | {"pair": None})
+        clients, definitions = {}, {}
         for name, url in named.items():
-            runs[name] = run = stack.enter_context(closing(_Server(name, url, route, wording, extra[name], plan)))
-            where = {"engine": "server", "url": run.url, "model": run.choose_model(model)}
+            client = _Client(name, url, route, wording, extra[name], schedule.budget)
+            clients[name] = stack.enter_context(closing(client))
+            where = {"engine": "server", "url": client.url, "model": client.choose_model(model)}
             definitions[name] = where | asking | {"fields": extra[name]}
         results.define(definitions)
-        take_turns(results, runs, plan)
+        take_turns(results, clients, schedule)
     if silent := [name for name in named if all(row["method"] != name for row in results.rows)]:
         raise DraftlabError(f"The server {silent[0]!r} finished no answer. Check its log, then run this again.")
     return Report(results.content, results.path)
