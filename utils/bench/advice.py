@@ -16,7 +16,7 @@ from ..models.checks import token_id
 from ..runtimes import Settings
 from ..timing import Ratio
 from .methods import look_up
-from .results import _UNRECORDED_THRESHOLD, describe_pair
+from .results import UNRECORDED_THRESHOLD, describe_pair
 from .speeds import CACHING_OFF, RUN, Speeds, was_cached
 
 PACKAGE = __name__.split(".")[0]
@@ -60,7 +60,7 @@ def _settings(report: Speeds, method: str) -> Settings | None:
     stored = report.content["methods"].get(method, {})
     if not (found := look_up(stored.get("like", method))):
         return None
-    return replace(found[1], threshold=stored.get("threshold", _UNRECORDED_THRESHOLD))
+    return replace(found[1], threshold=stored.get("threshold", UNRECORDED_THRESHOLD))
 
 
 def describe(report: Speeds, method: str) -> str:
