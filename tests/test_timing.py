@@ -1,43 +1,25 @@
+import numpy as np
 import pandas as pd
 import pytest
 
-from utils import DraftlabError, devices, finding, interleave, speedups, time_prompts, verdict
+from utils import DraftlabError, devices, finding, interleave, time_prompts
 from utils.runtimes import Result
+from utils.timing import Ratio
 
 
 def at(speed):
     return Result(text="", token_ids=[1, 2], prompt_ids=[], times=[1, 1 + 1 / speed])
 
 
-def table(speeds, **options):
-    return speedups({name: [at(speed) for speed in each] for name, each in speeds.items()}, **options)
-
-
-def test_runs_take_turns_and_are_compared_within_a_repeat():
-    order, speeds = [], iter([2, 8, 4, 4])
-
-    def run(name):
-        order.append(name)
-        return at(next(speeds))
-
-    found = speedups(interleave({"plain": lambda: run("plain"), "b": lambda: run("b")}, repeats=2))
-    assert order == ["plain", "b", "b", "plain"]
-    assert found.loc["b", ["lowest", "speed-up", "highest"]].tolist() == [1, 2, 4]
-
-
-@pytest.mark.parametrize("speeds", [{"plain": [3, 3.83, 9], "b": [3.1, 3.68, 9.9]}, {"plain": [0.504], "b": [1.996]}])
-def test_the_speed_up_is_the_ratio_of_the_printed_speeds(speeds):
-    found = table(speeds)
-    assert found["speed-up"]["b"] == round(found["tokens/s"]["b"] / found["tokens/s"]["plain"], 2)
-    assert found["lowest"]["b"] <= found["speed-up"]["b"] <= found["highest"]["b"]
-    assert found.notna().all(axis=None)
+def test_runs_take_turns_in_one_order_and_then_the_other():
+    ticks = iter(range(4))
+    assert interleave({"plain": ticks.__next__, "b": ticks.__next__}, repeats=2) == {"plain": [0, 3], "b": [1, 2]}
 
 
 def test_answers_of_one_token_are_compared_from_start_to_finish(capsys):
-    found = speedups(
-        {n: [Result(text="", token_ids=[1], prompt_ids=[], times=[s])] for n, s in (("plain", 1), ("b", 2))}
-    )
-    assert found["speed-up"].tolist() == [1, 0.5]
+    seconds = {"plain": 1, "b": 2}
+    results = {name: [Result(text="", token_ids=[1], prompt_ids=[], times=[s])] for name, s in seconds.items()}
+    assert "0.50x" in finding(results)
     assert "include the time to read the prompt" in capsys.readouterr().err
 
 
@@ -46,29 +28,40 @@ def test_answers_of_one_token_are_compared_from_start_to_finish(capsys):
 )
 def test_results_that_cannot_be_compared(speeds, cause):
     with pytest.raises(DraftlabError, match=cause):
-        table(speeds)
+        finding({name: [at(speed) for speed in each] for name, each in speeds.items()})
+
+
+def test_two_identical_methods_differ_one_time_in_twenty():
+    trials = np.random.default_rng(0).lognormal(2, 0.2, (2000, 2, 3))  # three repeats of each
+    said = [finding({"plain": list(map(at, first)), "b": list(map(at, second))}) for first, second in trials]
+    assert 0.035 <= np.mean(["cannot be told" not in sentence for sentence in said]) <= 0.06
 
 
 @pytest.mark.parametrize(
-    ("speeds", "sentence"),
+    ("prompts", "repeats", "by_prompt", "by_repeat"), [(2, 3, 0.3, 0.05), (3, 3, 0.02, 0.2), (1, 4, 0, 0.1)]
+)
+def test_the_interval_holds_the_truth_95_times_in_100(prompts, repeats, by_prompt, by_repeat):
+    rng = np.random.default_rng(0)
+    index = pd.MultiIndex.from_product([range(prompts), range(repeats)], names=["prompt_index", "repeat"])
+    errors = rng.normal(0, by_prompt, (1000, prompts, 1)) + rng.normal(0, by_repeat, (1000, prompts, repeats))
+    limits = (Ratio.over_prompts(pd.Series(np.log(1.5) + error.ravel(), index)).limits for error in errors)
+    assert 0.93 <= np.mean([low < 1.5 < high for low, high in limits]) <= 0.97
+
+
+@pytest.mark.parametrize(
+    ("value", "limits", "pays"),
     [
-        ({3: [13.1, 13.1], 8: [7, 9]}, "K=3 was fastest here, at 1.31x; K=8 lost."),
-        ({1: [11, 11], "auto": [20, 20]}, "auto was fastest here, at 2.00x; K=1 also won."),
-        ({1: [11, 11], 2: [9, 40]}, "K=1 was the best sure win here, at 1.10x; K=2 cannot be told from plain."),
-        ({1: [9, 9], 2: [8, 8], 3: [7, 7]}, "Nothing beat plain here; K=1, K=2 and K=3 lost."),
-        ({1: [10, 10]}, "Nothing clearly beat plain here; K=1 cannot be told from plain."),
+        (1.06, (1.02, 1.10), True),
+        (1.046, (1.02, 1.07), True),  # it is printed as 1.05
+        (1.04, (1.02, 1.06), False),
+        (0.7, (0.5, 0.98), False),
+        (1.3, (0.9, 1.9), None),
+        (1.0, (0.8, 1.25), None),
+        (2.0, None, None),
     ],
 )
-def test_verdicts(speeds, sentence):
-    assert verdict(table({"plain": [10, 10], **speeds}), "K") == sentence
-
-
-def test_verdicts_on_one_repeat_and_on_joined_tables():
-    assert verdict(table({"stock": [2], "b": [1]}, baseline="stock")) == (
-        "Nothing beat stock here; b lost. With one repeat, the spread is unknown."
-    )
-    joined = pd.concat({"code": table({"plain": [1, 1], 3: [2, 2]}), "chat": table({"plain": [2, 2], 3: [1, 1]})})
-    assert verdict(joined, "K") == "code K=3 was fastest here, at 2.00x; chat K=3 lost."
+def test_a_gain_pays_if_it_is_sure_and_large_enough(value, limits, pays):
+    assert Ratio(value, limits).pays is pays
 
 
 @pytest.mark.parametrize(

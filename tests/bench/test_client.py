@@ -202,8 +202,8 @@ def test_two_servers_end_in_a_verdict(server, ticking, tmp_path, capsys, chunks,
     flags = f"--prompts {tmp_path / 'p.txt'} --out {tmp_path / 'r.json'} --repeats 1 --server-field on:on=true"
     assert main(["bench", "--server", f"off={server.url}", f"on={server.url}", *flags.split()]) == 0
     out = capsys.readouterr().out
-    assert out.splitlines()[-1].startswith(f"# {verdict}")
-    assert '"on" gave the text of "off" in 2 of 2 answers.' in out
+    assert f"\n# {verdict}" in out
+    assert re.search(r"^on .* 2 of 2$", out, re.MULTILINE)  # the same text
 
 
 def test_texts_are_compared_with_the_first_servers(server):
@@ -229,7 +229,7 @@ def test_texts_are_compared_with_the_first_servers(server):
 )
 def test_acceptance_where_a_server_gives_it(server, more):
     server.script = lambda body: answer("a", "b", **(more if body.get("on") else {"metrics": None}))
-    assert two(server).summary()["accepted"].tolist() == ["-", "6 of 10"]
+    assert two(server).summary()["acceptance rate"].dropna().to_dict() == {"on": 0.6}
 
 
 @pytest.mark.parametrize("ending", ["abort", "error", "content_filter"])
@@ -257,7 +257,7 @@ def test_a_fault_in_the_middle_of_a_stream(server, chunk, words):
 @pytest.mark.parametrize(
     ("chunks", "words", "has_speed"),
     [
-        (answer("a", " b", usage={"completion_tokens": 2}), "Decode speed by workload", True),
+        (answer("a", " b", usage={"completion_tokens": 2}), "Speed over off", True),
         (answer("a", " b", usage={"prompt_tokens": 8, "completion_tokens": 0}), "counted no tokens", False),
         (answer("a b", usage={"prompt_tokens": 8, "completion_tokens": 2}), "2 of 2 answers all at once", True),
     ],
@@ -270,8 +270,8 @@ def test_odd_answers_give_the_figures_that_can_be_had(server, ticking, tmp_path,
     text = f"{report}\n{report.recommendation()}"
     assert words in text and not re.search(r"Empty DataFrame|\bnan", text + (tmp_path / "r.html").read_text(), re.I)
     table = report.summary()
-    assert table["first token s"].tolist() == [1, 1] and np.isfinite(table.loc["on", "end to end"]) == has_speed
-    assert table["tokens/s"].drop(odd).eq(1).all()
+    assert table["first token s"].tolist() == [1, 1] and np.isfinite(table.loc["on", "speed-up"]) == has_speed
+    assert report.summary(measure="decode")["tokens/s"].drop(odd).eq(1).all()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from support.shell import ROOT
 
+from tools import schema_speed
 from tools.compare_llama import auto_over_the_rest, check_texts, main, over_the_same_tokens
 from utils.bench import Report
+from utils.ui import figures
 
 
 def test_the_best_fixed_k_is_chosen_for_each_workload():
@@ -18,17 +20,6 @@ def test_the_best_fixed_k_is_chosen_for_each_workload():
     assert (line["auto over it"], line["prompts"], line["worst workload"]) == (1.1, "0.80 to 1.50", "0.80 b")
 
 
-def test_another_checkout_takes_its_turn(mini_pair, empty_home, tmp_path, capsys):
-    (tmp_path / "p.txt").write_text("the fox\n")
-    flags = {"pair": mini_pair, "old": ROOT, "prompts": tmp_path / "p.txt", "out": tmp_path / "r.json"}
-    flags |= {"precision": "ordinary", "old-precision": "ordinary", "max-new-tokens": 6, "methods": "auto"}
-    main([f"--{name}={value}" for name, value in flags.items()])
-    rows = Report.load(tmp_path / "r.json").rows.set_index("method")
-    assert rows.loc["old", "token_ids"] == rows.loc["auto", "token_ids"]
-    assert list(empty_home.glob("other-release/profiles/*.json"))
-    assert "auto over each of the others" in capsys.readouterr().out
-
-
 @pytest.mark.parametrize(
     ("flags", "words"),
     [("--configs llama-q8", "needs SERVER"), ("a b c", "no file a"), ("--workloads cooking", "no workload 'cooking'")],
@@ -38,16 +29,29 @@ def test_bad_flags_name_the_cause(flags, words):
         main(flags.split())
 
 
-def test_a_stored_run_is_redrawn(tmp_path):
-    def drawn(*methods):
-        figure = tmp_path / "speed.png"
-        main(["--show", "--out", str(ROOT / "results" / "zen3-short.json"), "--figure", str(figure), *methods])
-        return figure.read_bytes()
-
-    assert drawn().startswith(b"\x89PNG")
-    assert drawn("--draw", "plain", "auto") != drawn()
+def test_a_stored_run_is_redrawn(tmp_path, capsys):
+    flags = ["--show", "--out", str(ROOT / "results" / "zen3-1000.json"), "--figure", str(tmp_path / "speed.png")]
+    main(flags)
+    assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
+    assert "auto over each of the others" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="no 'k99' to draw"):
-        drawn("--draw", "k99")
+        main([*flags, "--draw", "k99"])
+
+
+def test_the_figure_labels_each_bar_with_the_reports_own_speed_up():
+    report = Report.load(ROOT / "results" / "zen3-short.json")
+    (panel,) = figures.workloads(report, ["auto"]).axes
+    speedups = [*report.by_workload()["auto"], report.speedup("auto")]
+    assert [label.get_text() for label in panel.texts] == [f"{speedup:.2f}x" for speedup in speedups]
+
+
+def test_bench_and_schema_speed_give_one_figure_for_one_run(capsys):
+    report = Report.load(ROOT / "results" / "zen3-schema.json")
+    seconds = report.rows.pivot(index=["prompt_index", "repeat"], columns="method", values="total_s")
+    gain = np.exp(np.log(seconds["plain"] / seconds["auto"]).mean())
+    schema_speed.main(["--show", "--out", str(report.path)])
+    assert f"auto over plain\n  end to end: {gain:.2f}x" in capsys.readouterr().out
+    assert f"auto: {gain:.2f}x the speed of plain" in report.recommendation()
 
 
 def test_the_ratio_over_the_same_tokens_leaves_out_what_follows_a_difference():

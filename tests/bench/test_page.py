@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+from support.shell import ROOT
 
 from utils.bench import Report
 from utils.cli import main
@@ -39,14 +40,23 @@ def content():
     return Report.load(STORED / "version-3.json").content
 
 
-def test_the_page_has_the_decision_and_the_figures(content, tmp_path):
-    page, report = page_of(content, tmp_path), Report(content)
-    assert page.text("h1").strip() == report.recommendation().splitlines()[0].removeprefix("# ")
-    for part in report, report.warm():
-        assert (
-            f"{part.speedup('k2', measure='end to end'):.2f}x ({part.summary()['its interval']['k2']})" in page.text()
-        )
-    assert "answers were the same as those of plain" in page.text()
+def test_the_decision_the_figure_and_the_table_agree(tmp_path):
+    report = Report.load(ROOT / "results" / "zen3-short.json")
+    page = page_of(report.content, tmp_path)
+    gain = f"{report.speedup('auto', 'plain', 'end to end'):.2f}"
+    assert f"auto: {gain}x the speed of plain" in page.text("h1")
+    labels = [text for at, text in page.texts if at and at[0] == "text" and text.strip()]
+    assert labels == [f"{speedup:.2f}x" for speedup in report.summary()["speed-up"]]
+    assert f"{gain}x" in labels and gain in page.text("td").split()
+    assert "had to be cut off" in page.text("p", **{"class": "warning"})
+    assert page.text("pre", id="code").strip() in report.recommendation()
+    assert page.text("pre", id="genai-code").strip() in report.recommendation(genai_only=True)
+    assert "openvino_genai" in page.text("pre", id="genai-code")
+
+
+def test_the_page_has_every_turn(content, tmp_path):
+    page = page_of(content, tmp_path)
+    assert "later, on a warm cache" in page.text("th")
     assert all(row["text"] in page.text("pre") for row in content["rows"])
 
 

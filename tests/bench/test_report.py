@@ -1,74 +1,153 @@
 import csv
 import json
+import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import openvino as ov
 import pandas as pd
 import pytest
 from support.shell import ROOT
 
 from utils import DraftlabError
 from utils.bench import Report, benchmark
-from utils.bench.interval import interval
-from utils.bench.results import Results, mark_matches
+from utils.bench.advice import advise, warnings
+from utils.bench.results import Results, describe_pair, mark_matches
+from utils.handoff.choice import from_results
+from utils.models import find_pair, prepare
+from utils.models.checks import token_id
+from utils.runtimes import GenAIEngine, Settings
 
 STORED = Path(__file__).parent / "results"
 
 
-def report(speeds, pair="tiny", first_token_s=None, prompt_tokens=None):
-    """`speeds` gives each method's decode speed on each prompt: one number, or one for each repeat."""
+def report(speeds, pair="tiny", first_token_s=None, prompt_tokens=None, **setup):
+    """`speeds` gives each method's decode speed on each prompt: one number, or one for each repeat.
+
+    An answer has two tokens, and auto's differs from the others' on every prompt but the first.
+    """
     rows = []
     for method, per_prompt in speeds.items():
+        engine = "genai" if method.startswith(("stock", "static", "dynamic", "lookup")) else "numpy"
+        wait = (first_token_s or {}).get(method, 1e-9)
         for index, per_repeat in enumerate(per_prompt):
+            text = "other" if method == "auto" and index else "@SUM(A1)"
             for repeat, speed in enumerate(np.atleast_1d(per_repeat).tolist()):
-                wait = (first_token_s or {}).get(method, 1e-6)
                 rows.append(
                     {"workload": f"w{index}", "prompt_index": index, "method": method, "repeat": repeat}
-                    | {"engine": "genai" if method == "stock" else "numpy", "decode_tokens_per_s": speed}
-                    | {"ttft_s": wait, "total_s": wait + 1 / speed, "peak_memory_gb": 1, "text": "@SUM(A1)"}
+                    | {"engine": engine, "decode_tokens_per_s": speed, "ttft_s": wait, "total_s": wait + 1 / speed}
                     | {"prompt_tokens": prompt_tokens[index] if prompt_tokens else 20}
-                    | {"token_ids": [1, 2 + (method == "auto") * index]}
+                    | {"token_ids": [1, 2], "text": text}
                 )
-    mark_matches(rows)
-    setup = {"pair": {"name": pair}, "precision": "ordinary", "hardware": {"device": "CPU"}}
-    return Report({**setup, "prompts": [{"text": "=1+1"}, {"text": 'a,"b"\nc'}], "rows": rows})
+    prompts = [{"text": "=1+1"}, {"text": 'a,"b"\nc'}, {"text": "Hi"}]
+    usual = {"pair": describe_pair(find_pair(pair)), "precision": "ordinary", "hardware": {"device": "CPU"}}
+    return Report(usual | {"prompts": prompts, "max_new_tokens": 8, "rows": rows} | setup)
+
+
+def with_rows(base, *changes):
+    """A copy of each row for each of the changes."""
+    return Report(base.content | {"rows": [row | change for change in changes for row in base.content["rows"]]})
 
 
 def test_geometric_means_the_worst_prompt_and_matching_text():
-    line = report({"stock": [10, 10], "plain": [10, 20], "auto": [80, 5]}).summary().loc["auto"]
-    assert (line["tokens/s"], line["decode"], line["worst prompt"], line["same text"]) == (20, 2, 0.5, "1 of 2")
+    line = report({"stock": [10, 10], "auto": [80, 5]}).summary(measure="decode").loc["auto"]
+    assert line[["tokens/s", "speed-up", "worst prompt", "same text"]].tolist() == [20, 2, 0.5, "1 of 2"]
+
+
+@pytest.mark.parametrize(("slower", "faster"), [("stock", "plain"), ("plain", "stock")])
+def test_a_slower_engine_does_not_hide_a_loss(slower, faster):
+    found = report({slower: [5] * 6, faster: [10] * 6, "auto": [20] * 5 + [9]}, precision="integer")
+    assert found.baseline == faster
+    assert found.summary().loc["auto", ["speed-up", "worst prompt"]].tolist() == [1.75, 0.9]
+    assert found.by_workload().loc["w5", "auto"] == 0.9
+    for words in f"auto: 1.75x the speed of {faster}", f"slower than {faster} on 1 of 6", "0.90x", "integer target":
+        assert words in found.recommendation()
+
+
+def test_changes_of_text_are_counted_against_the_baseline_and_against_stock():
+    found = report({"stock": [5] * 3, "plain": [10] * 3, "k3": [20] * 3})
+    rows = [
+        row | {"text": "no"} if row["method"] == "stock" and row["prompt_index"] else row
+        for row in found.content["rows"]
+    ]
+    advice = Report(found.content | {"rows": rows}).recommendation()
+    assert "plain on none of 3" in advice and "stock on 2 of 3" in advice
 
 
 def test_speeds_and_speedups_agree_when_the_pace_drifts_and_repeats_differ():
     """The machine ran at half its pace in the second repeat, which k3 missed, as it missed the third prompt."""
     table = report({"stock": [[8, 4]] * 3, "auto": [[16, 8], [16, 8], [99, 99]], "k3": [12, 12]}).summary()
-    assert table["decode"].tolist() == [1, 2, 1.5]
+    assert table["speed-up"].tolist() == [1, 2, 1.5]
     assert (table["tokens/s"] / table.loc["stock", "tokens/s"]).tolist() == pytest.approx([1, 2, 1.5], abs=0.01)
 
 
-def test_long_prompts_are_reported_apart():
+def test_each_length_of_prompt_has_a_row():
     mixed = report({"plain": [10, 10, 10], "auto": [20, 15, 5]}, "tiny", {"plain": 0.1, "auto": 0.2}, [40, 990, 2050])
-    auto = mixed.by_length().xs("auto", level="method")
-    assert auto["decode"].to_dict() == {"short": 2, "about 1,000": 1.5, "about 2,000": 0.5}
-    assert auto["first token s"].tolist() == [0.2] * 3
-    assert auto["end to end"].tolist() == [0.8, 0.75, 0.5]
-    assert "on 1 short prompt " in str(mixed) and "on 1 prompt of about 2,000 tokens" in str(mixed)
+    assert mixed.by_length()["auto"].to_dict() == {"short": 0.8, "about 1,000": 0.75, "about 2,000": 0.5}
+    assert mixed.by_length(measure="decode")["auto"].tolist() == [2, 1.5, 0.5]
+    assert "about 2,000" in str(mixed)
+
+
+def test_under_a_schema_more_tokens_are_no_gain():
+    prompts = [{"text": "a", "schema": {}}, {"text": "b"}]
+    content = report({"plain": [10, 10], "auto": [10, 10]}, prompts=prompts).content
+    rows = [row | {"new_tokens": 4} if row["method"] == "auto" else row for row in content["rows"]]
+    assert Report(content | {"rows": rows}).ratios("auto").tolist() == pytest.approx([1, 2])
+
+
+def test_the_acceptance_rate_is_over_all_guesses():
+    counts = {"repeat": 0, "drafted": 10, "accepted": 9}, {"repeat": 1, "drafted": 30, "accepted": 3}
+    assert with_rows(report({"k3": [10]}), *counts).summary().loc["k3", "acceptance rate"] == 0.3
+
+
+def test_each_method_is_explained_as_it_ran():
+    speeds = dict.fromkeys(["stock", "static3", "dynamic", "lookup", "k2", "auto", "mine"], [10])
+    methods = {
+        "dynamic": {"engine": "genai", "threshold": 0.25},
+        "mine": {"engine": "numpy", "like": "k1", "code": "0"},
+    }
+    lines = dict(line.split(maxsplit=1) for line in str(report(speeds, methods=methods)).split("\n\n")[2].splitlines())
+    assert len(set(lines.values())) == len(speeds)
+    assert "K = 3" in lines["static3"] and "0.25" in lines["dynamic"] and "your own" in lines["mine"]
 
 
 @pytest.mark.parametrize(
     ("auto", "wait", "best", "verdict"),
     [
-        ([10.2, 10.2], 1e-6, "stock", "Use no draft"),
-        ([15, 15], 1e-6, "auto", "Use the method auto: 1.50x"),
+        ([10.2, 10.2], 1e-9, "stock", "Use no draft"),
+        ([15, 15], 1e-9, "auto", "Use the method auto: 1.50x"),
         ([15, 15], 0.1, "stock", "Use no draft: the best speculation, auto, ran at 0.60x"),
-        ([9.6, 18], 1e-6, "stock", "Cannot tell yet: run 2 more repeats"),
-        ([15], 1e-6, "stock", "Cannot tell yet: run 2 more repeats"),
-        ([[8, 8.1], [20, 20.1]], 1e-6, "stock", "Cannot tell yet: 30 more repeats would not settle it"),
+        ([9.6, 18], 1e-9, "stock", "Cannot tell yet: run 2 more repeats"),
+        ([15], 1e-9, "stock", "Cannot tell yet: run 2 more repeats"),
+        ([[8, 8.1], [20, 20.1]], 1e-9, "stock", "Cannot tell yet: 30 more repeats would not settle it"),
     ],
 )
 def test_advice_is_end_to_end_and_no_surer_than_the_runs(auto, wait, best, verdict):
-    judged = report({"stock": np.full(np.shape(auto), 10), "auto": auto}, first_token_s={"auto": wait})
-    assert (judged.best_method(), judged.recommendation()[2:][: len(verdict)]) == (best, verdict)
+    advice = advise(report({"stock": np.full(np.shape(auto), 10), "auto": auto}, first_token_s={"auto": wait}))
+    assert advice.method == best and advice.headline.startswith(verdict)
+
+
+@pytest.mark.parametrize(("speed", "pays"), [(10.4, False), (10.6, True)])
+def test_the_advice_and_the_hand_off_have_one_threshold(speed, pays):
+    found = report({"plain": [10] * 3, "k3": [speed] * 3})
+    assert (advise(found).method == "k3") == pays
+    assert str(from_results(found, None, 1, None)).startswith("Speculate") == pays
+
+
+def test_the_best_choice_that_needs_only_genai_is_judged_over_stock():
+    speeds = {"stock": [5, 5], "static3": [8, 8], "lookup": [6, 6], "plain": [10, 10], "auto": [20, 20]}
+    first, second = report(speeds).recommendations()
+    assert "auto: 2.00x the speed of plain" in first
+    assert "static3: 1.60x the speed of stock" in second and "num_assistant_tokens = 3" in second
+    assert len(report(speeds | {"static3": [30, 30]}).recommendations()) == 1
+    assert "Add stock" in report({"plain": [10, 10]}).recommendations()[1]
+
+
+def test_a_workloads_name_cannot_become_code():
+    odd = with_rows(report({"plain": [10, 10], "auto": [20, 20]}), {"workload": "a\nraise\rraise"})
+    assert [line[0] for line in odd.recommendation().splitlines() if "raise" in line] == ["#"]
 
 
 def test_the_repeats_that_the_advice_asks_for_settle_it():
@@ -81,12 +160,50 @@ def test_the_repeats_that_the_advice_asks_for_settle_it():
     assert advice(2 + more).startswith("# Use the method auto")
 
 
-@pytest.mark.parametrize(("auto", "engine"), [(10, "GenAIEngine"), (15, "NumpyEngine")])
-def test_the_recommendation_is_code_that_runs(mini_pair, capsys, auto, engine):
+def test_the_recommendation_is_code_that_runs(mini_pair, capsys):
     names = {}
-    exec(report({"stock": [10, 10], "auto": [auto, auto]}, mini_pair).recommendation(), names)
-    assert type(names["engine"]).__name__ == engine
+    exec(report({"stock": [10, 10], "k2": [15, 15]}, mini_pair).recommendation(), names)
+    assert (names["engine"].name, names["settings"].k) == ("numpy", 2)
     assert capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize(
+    ("method", "template"),
+    [
+        ("stock", 'It\'s "{prompt}"\n'),
+        *(pytest.param(method, None, marks=pytest.mark.paging) for method in ("static3", "dynamic", "lookup")),
+    ],
+)
+def test_the_plain_genai_code_writes_what_the_benchmark_would(mini_pair, capsys, method, template):
+    pair = replace(find_pair(mini_pair), template=template)
+    found = report({"stock": [10, 10], method: [15, 15], "auto": [30, 30]}, pair)
+    code = found.recommendation(genai_only=True)
+    assert "utils" not in code.partition("import")[2].replace(mini_pair.split(",")[0], "")
+    names = {}
+    exec(code.replace("max_new_tokens = 128", "max_new_tokens = 4"), names)
+    written = capsys.readouterr().out
+    assert (
+        written.strip() == GenAIEngine(prepare(pair)).generate("Your prompt", Settings(max_new_tokens=4)).text.strip()
+    )
+    metrics = names["pipe"].generate(names["prompt"], names["config"]).extended_perf_metrics
+    assert hasattr(metrics, "get_num_draft_tokens") == (method in ("static3", "dynamic"))
+
+
+def test_the_plain_genai_code_keeps_stop_markers_a_schema_and_thinking_off(miniatures, tmp_path, capsys):
+    target = shutil.copytree(miniatures / "llama", tmp_path / "it's here")
+    tokenizer = ov.Core().read_model(miniatures / "llama" / "openvino_tokenizer.xml")
+    template = (
+        "{% if enable_thinking is not false %}{{ raise_exception('thinks') }}{% endif %}{{ messages[0].content }}"
+    )
+    for name in "chat_template", "simplified_chat_template":
+        tokenizer.set_rt_info(template, name)
+    ov.save_model(tokenizer, target / "openvino_tokenizer.xml")
+    pair = replace(find_pair(target), stop=("a", "### End"))
+    names = {}
+    exec(report({"stock": [10]}, pair, prompts=[{"text": "a", "schema": {}}]).recommendation(), names)
+    assert capsys.readouterr().out.lstrip().startswith("{")
+    assert token_id(target, "a") in names["config"].stop_token_ids
+    assert names["config"].stop_strings == {"### End"}
 
 
 def test_each_number_of_users_is_compared_with_its_own_baseline():
@@ -97,14 +214,47 @@ def test_each_number_of_users_is_compared_with_its_own_baseline():
     assert table["speed-up"].to_dict() == {(1, "stock"): 1, (1, "static"): 2, (4, "stock"): 1, (4, "static"): 0.5}
 
 
-def test_cold_and_warm_turns_are_judged_apart():
-    cold = report({"plain": [10, 10], "auto": [10, 10]}).content
-    later = [row | {"turn": n} for n in (1, 2) for row in report({"plain": [10, 10], "auto": [20, 20]}).content["rows"]]
-    both = Report(cold | {"rows": cold["rows"] + later})
-    assert (both.speedup("auto"), both.warm().speedup("auto")) == pytest.approx((1, 2))
-    first, second, *_ = both.recommendation().splitlines()
-    assert first.startswith("# Use no draft") and "warm cache: Use the method auto: 2.00x" in second
-    assert Report(cold).warm() is None
+def test_the_decision_is_about_whole_conversations():
+    """auto is twice as fast on a short first turn, and half as fast on a long second one."""
+    first = report({"plain": [10, 10], "auto": [20, 20]}).content
+    later = [row | {"turn": 1} for row in report({"plain": [1, 1], "auto": [0.5, 0.5]}).content["rows"]]
+    both = Report(first | {"rows": first["rows"] + later})
+    assert both.speedup("auto") == pytest.approx(1.1 / 2.05)
+    assert advise(both).method == "plain"
+    assert both.by_turn()["auto"].tolist() == [2, 0.5]
+    assert both.warm().speedup("auto") == pytest.approx(0.5)
+    assert Report(first).warm() is None
+
+
+@pytest.mark.parametrize(
+    ("ending", "warns"),
+    [
+        ({"finish_reason": "length"}, True),
+        ({"finish_reason": "stop", "new_tokens": 8}, False),
+        ({"new_tokens": 8}, True),
+    ],
+)
+def test_answers_that_were_cut_off_get_a_warning(ending, warns):
+    found = with_rows(report({"plain": [10, 10]}), {"finish_reason": "stop"}, {"repeat": 1} | ending)
+    assert ("Warning: 2 of 4 answers" in str(found)) == warns
+
+
+@pytest.mark.parametrize(
+    ("later", "warns"),
+    [
+        ("A pear is a sweet green fruit.", True),
+        ("A pear is a", True),
+        ("A plum is a small blue fruit.", False),
+        ("", False),
+    ],
+)
+def test_answers_that_repeat_an_earlier_turn_get_a_warning(later, warns):
+    earlier = "A pear is a sweet green fruit."
+    replayed = with_rows(report({"plain": [10]}), {"text": earlier}, {"turn": 1, "text": later})
+    history = [{"role": "user", "content": "A fruit?"}, {"role": "assistant", "content": earlier}]
+    recorded = with_rows(report({"plain": [10]}, prompts=[{"text": "Another?", "history": history}]), {"text": later})
+    for found in replayed, recorded:
+        assert any("repeated an earlier turn" in warning for warning in warnings(found)) == warns
 
 
 def test_turns_after_one_that_differs_are_not_compared():
@@ -125,7 +275,6 @@ def test_the_error_of_the_predicted_speedup():
     errors = Report(content).prediction_errors()
     assert errors.loc["k2"].tolist() == pytest.approx([0.2, 0.3])
     assert errors.loc["all"].tolist() == pytest.approx([0.1, 0.3])
-    assert "off by 10% on average and 30% at worst" in str(Report(content))
 
 
 def test_exported_text_is_not_a_formula(tmp_path):
@@ -146,7 +295,7 @@ def test_stored_results_open_whole(path, tmp_path):
         assert (stored["pair"] or {}).items() <= (opened.content["pair"] or {}).items()
         for name in stored.keys() - {"format", "format_version", "pair", "rows"}:
             assert opened.content[name] == stored[name]
-        assert opened.summary()["decode"].gt(0).all()
+        assert opened.summary()["speed-up"].gt(0).all()
     opened.to_html(tmp_path / "page.html")
     assert stored["hardware"]["device_name"] in (tmp_path / "page.html").read_text("utf-8")
 
@@ -157,11 +306,18 @@ def test_each_exported_turn_has_its_own_prompt(tmp_path):
     assert rows[:2] == [[0, "Be brief.", "Name a colour."], [1, "Be brief.", "And another?"]]
 
 
+def test_the_example_in_the_docs_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    (code,) = re.findall(r"```python\n(.*?)```", Path("docs/report.md").read_text("utf-8"), re.DOTALL)
+    exec(code, {})
+    assert "import openvino_genai" in capsys.readouterr().out
+
+
 def test_the_figures_of_a_version_1_file():
     opened = Report.load(STORED / "version-1.json")
     speeds = opened.rows.groupby("method")["decode_tokens_per_s"].prod() ** 0.5  # two prompts, one repeat
-    assert opened.summary()["tokens/s"].to_dict() == speeds.round(2).to_dict()
-    assert opened.speedup("auto", "plain") == pytest.approx(speeds["auto"] / speeds["plain"])
+    assert opened.summary(measure="decode")["tokens/s"].to_dict() == speeds.round(2).to_dict()
+    assert opened.speedup("auto", "plain", "decode") == pytest.approx(speeds["auto"] / speeds["plain"])
     assert "prepare('smollm2')" in opened.recommendation()
 
 
@@ -191,15 +347,3 @@ def test_a_file_of_the_wrong_shape_is_named_and_left_alone(tmp_path, path, damag
         with pytest.raises(DraftlabError, match="mine.json"):
             attempt(mine)
     assert mine.read_text() == text
-
-
-@pytest.mark.parametrize(
-    ("prompts", "repeats", "by_prompt", "by_repeat"),
-    [(3, 3, 0.3, 0.05), (2, 3, 0.3, 0.05), (3, 3, 0.02, 0.2), (6, 1, 0.2, 0.1), (1, 4, 0, 0.1)],
-)
-def test_the_interval_holds_the_truth_95_times_in_100(prompts, repeats, by_prompt, by_repeat):
-    rng, trials = np.random.default_rng(0), 1000
-    index = pd.MultiIndex.from_product([range(prompts), range(repeats)], names=["prompt_index", "repeat"])
-    errors = rng.normal(0, by_prompt, (trials, prompts, 1)) + rng.normal(0, by_repeat, (trials, prompts, repeats))
-    limits = (interval(pd.Series(np.log(1.5) + error.ravel(), index)) for error in errors)
-    assert 0.93 <= np.mean([low < 1.5 < high for low, high in limits]) <= 0.97

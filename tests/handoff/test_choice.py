@@ -96,7 +96,7 @@ def test_a_real_results_file():
     report = Report.load(ROOT / "results" / "zen3-short.json")
     assert measured_pair(report).target == find_pair("smollm2").target
     choice = from_results(report, None, 1, "genai")
-    assert (choice.k, choice.speedup) == (3, report.speedup("static3", "stock", "end to end"))
+    assert (choice.k, choice.speedup) == (3, report.ratio("static3", "stock", "end to end"))
 
 
 def test_a_given_k_is_not_called_measured(mini_pair):

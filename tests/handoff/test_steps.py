@@ -67,11 +67,14 @@ class Shell:
     """Runs a script with stand-ins for the servers and for bench, which record their arguments."""
 
     def __init__(self, folder):
-        self.folder, self.port = folder, two_free_ports()
+        self.folder = folder
+        self.port = two_free_ports()
         self.options = {"k": 3, "port": self.port, "folder": folder / "it's $(here)"}
         for name, code in {"ovms": SERVER, "vllm": SERVER, "python": PYTHON}.items():
             (folder / name).write_text(f"#!{sys.executable}\n{code}")
             (folder / name).chmod(0o755)
+        (folder / "sleep").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 0.05\n")  # the script waits in seconds
+        (folder / "sleep").chmod(0o755)
 
     def start(self, script, *arguments, **env):
         env = os.environ | env | {"PATH": f"{self.folder}:{os.environ['PATH']}", "RECORD": str(self.folder)}

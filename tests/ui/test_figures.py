@@ -28,7 +28,6 @@ def test_awkward_tokens_stay_text():
         figures.tree(AWKWARD, range(-1, 4)),
         figures.lines(table, worst, worst, worst),
         figures.bars(table, worst, worst),
-        figures.speed_bars(table, title=worst),
     ):
         assert figure._repr_png_().startswith(b"\x89PNG")
 
@@ -54,16 +53,6 @@ def test_the_shipped_recording_is_of_the_default_pair_and_is_what_the_readme_sho
     shown, drawn = Image.open(ROOT / "docs" / "race.gif"), Image.open(io.BytesIO(recorded.animate(recording, "gif")))
     shown_ms, drawn_ms = (sum(f.info["duration"] for f in ImageSequence.Iterator(gif)) for gif in (shown, drawn))
     assert shown_ms == drawn_ms, "Run python -m tools.record"
-
-
-def test_bars_say_which_rows_won_without_their_colour():
-    table = pd.DataFrame(
-        [[1, 1, 1], [1.5, 1.4, 1.6], [1.1, 0.9, 1.2], [0.5, 0.4, 0.6]],
-        ["plain", 1, 2, 3],
-        ["speed-up", "lowest", "highest"],
-    )
-    labels = [text.get_text() for text in figures.speed_bars(table, "K").axes[0].texts]
-    assert labels == ["1.00x", "1.50x, won", "1.10x, cannot tell", "0.50x, lost"]
 
 
 def test_a_recording_is_made_and_replayed_at_its_own_speed(mini_pair, tmp_path, monkeypatch):
