@@ -59,7 +59,7 @@ def test_an_interrupted_run_keeps_its_rows_and_resumes(mini_pair, tmp_path, monk
     assert all(row["decode_tokens_per_s"] > 0 and row["peak_memory_gb"] > 0.05 for row in saved["rows"])
     assert not any(row["reused_tokens"] for row in saved["rows"])
     assert saved["hardware"]["device_name"] and saved["libraries"]["openvino-genai"]
-    assert "from speculation" in str(report)
+    assert f"Speed over {report.baseline}" in str(report) and report.baseline in ("stock", "plain")
     assert saved["profile"]["text"] == str(calibrate(prepare(mini_pair)))
     assert report.path == out.resolve()
 
@@ -130,7 +130,7 @@ def test_conversations_start_cold_and_go_on_warm(mini_pair, tmp_path):
     messages += [{"role": "assistant", "content": first.text}, {"role": "user", "content": "one two"}]
     assert cold.query("prompt_index == 0")["prompt_tokens"].eq(first.prompt_tokens).all()
     assert row["prompt_tokens"] == len(engine.codec.encode(messages))
-    assert "3 short prompts, first turns" in str(report) and "later turns of 1 conversation, on a warm" in str(report)
+    assert "on 3 conversations" in str(report) and "later, on a warm cache" in str(report)
     with pytest.raises(DraftlabError, match="context"):
         benchmark(mini_pair, [Prompt("a", later=["b"] * 3)], **QUICK | {"max_new_tokens": 64})
 
