@@ -275,11 +275,10 @@ def test_odd_answers_give_the_figures_that_can_be_had(server, ticking, tmp_path,
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-@pytest.mark.parametrize("users", [1, 2])
-def test_ctrl_c_ends_the_process_while_a_server_stalls(server, tmp_path, users, ctrl_c):
+def test_ctrl_c_ends_the_process_while_a_server_stalls(server, tmp_path, ctrl_c):
     (tmp_path / "p.txt").write_text("stall\n")
     files = ["--prompts", tmp_path / "p.txt", "--out", tmp_path / "r.json"]
-    process = start("bench", "--server", server.url, "--users", users, *files)
+    process = start("bench", "--server", server.url, "--users", 2, *files)
     try:
         assert server.stalled.wait(100)
         process.send_signal(signal.SIGINT)

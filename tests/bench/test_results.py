@@ -24,7 +24,7 @@ def measure(path, repeats, **runs):
     schedule = check_schedule(["a", "b"], repeats, 8, 1)
     with open_results(path) as results:
         results.require(schedule.setup)
-        results.define({name: {"engine": "server"} for name in runs})
+        results.define({name: {"engine": "server", "route": "chat", "fields": {}, "pair": None} for name in runs})
         take_turns(results, runs, schedule)
     return Report.load(path).content["rows"]
 
