@@ -323,14 +323,14 @@ class GenAIEngine(Engine):
         return genai.LLMPipeline(target, self.device, **options), False
 
     def open_batching(self, kind: str | None, prefix_caching: bool = False) -> genai.ContinuousBatchingPipeline:
-        """A new pipeline that answers several prompts at once. `kind` is "plain", "draft" or "lookup"."""
+        """A pipeline that answers several prompts at once. The caller keeps it."""
         try:
+            options = self._options(kind)
             scheduler = scheduler_config(prefix_caching)
-            pipe = genai.ContinuousBatchingPipeline(self.models.target, scheduler, self.device, self._options(kind))
+            pipe = genai.ContinuousBatchingPipeline(self.models.target, scheduler, self.device, options)
         except RuntimeError as error:
             raise DraftlabError(
-                f"GenAI cannot batch {self.models.pair.name} on {self.device}: {one_line(error)}. "
-                "Try CPU, or one prompt at a time."
+                f"GenAI cannot batch {self.models.pair.name} on {self.device}: {one_line(error)}. Try CPU."
             ) from error
         drop_signal_stack()
         return pipe
