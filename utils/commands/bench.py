@@ -131,4 +131,4 @@ def run(args: argparse.Namespace) -> None:
         if path:
             with saving(path):
                 write(path)
-    print(report, report.recommendation(), sep="\n\n")
+    print(report, *report.recommendations(), sep="\n\n")
