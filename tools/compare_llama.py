@@ -15,7 +15,7 @@ import pandas as pd
 
 from utils import DraftlabError
 from utils.bench import Prompt, Report, benchmark, long_prompts, read_prompts, standard_prompts
-from utils.bench.prompts import WARM_UP
+from utils.bench.prompt_files import WARM_UP
 from utils.commands.flags import PRECISIONS
 from utils.decoding.model import shared_prefix
 from utils.models import prepare

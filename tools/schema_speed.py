@@ -9,7 +9,7 @@ import numpy as np
 
 from utils import DraftlabError
 from utils.bench import OwnMethod, Report, benchmark, read_prompts, structured_prompts
-from utils.bench.prompts import WARM_UP
+from utils.bench.prompt_files import WARM_UP
 from utils.decoding import ForcedDrafter
 from utils.models import prepare
 from utils.runtimes import Codec

@@ -4,7 +4,7 @@ from .choose import resolve_precision
 from .client import benchmark_servers
 from .conversation import Prompt
 from .methods import OwnMethod
-from .prompts import long_prompts, read_prompts, standard_prompts, structured_prompts
+from .prompt_files import long_prompts, read_prompts, standard_prompts, structured_prompts
 from .quality import measure_quality
 from .report import Report
 from .runner import benchmark

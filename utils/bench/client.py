@@ -23,7 +23,7 @@ from ..progress import say
 from ..runtimes import Codec
 from .conversation import Messages, Prompt
 from .methods import check_name
-from .prompts import WARM_UP
+from .prompt_files import WARM_UP
 from .report import Report
 from .results import describe_pair, open_results
 from .runner import Prompts, check_schedule, take_turns

@@ -27,8 +27,6 @@ Messages = list[dict[str, str]]
 
 def _conversation(messages: Sequence[Any], name: str) -> Messages:
     """The checked messages, whoever speaks last."""
-    if any(isinstance(message, Mapping) and message.get("tool_calls") for message in messages):
-        raise DraftlabError("The benchmark cannot run a tool's call or result. Write it as the user's text.")
     return as_messages([*messages, {"role": "user", "content": "?"}], name)[:-1]
 
 
@@ -128,13 +126,6 @@ def _schema(cell: Any) -> Any:
         ) from None
 
 
-def _lower_role(message: Any) -> Any:
-    """People type "User" where a program writes "user"."""
-    if isinstance(message, Mapping) and isinstance(message.get("role"), str):
-        return {**message, "role": message["role"].strip().lower()}
-    return message
-
-
 class Records:
     """Makes prompts of a file's rows, or of what was given in Python, and keeps note of what they leave out."""
 
@@ -188,7 +179,7 @@ class Records:
             raise DraftlabError(f'"{key}" needs a list in JSON. For plain text, use the columns prompt and follow-up.')
         if key == "turns" and isinstance(value[0], str):
             return "", [], list(value)
-        return self._split_messages(_conversation([_lower_role(message) for message in value], key), replay)
+        return self._split_messages(_conversation(value, key), replay)
 
     def _split_messages(self, messages: Messages, replay: bool) -> tuple[str, Messages, list[Any]]:
         while messages and messages[-1]["role"] == "assistant":

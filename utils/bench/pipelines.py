@@ -30,7 +30,7 @@ from ..runtimes import GenAIEngine, NumpyEngine, Settings, calibrate
 from ..runtimes.genai import BatchingEngine
 from .conversation import Messages, Prompt
 from .methods import OwnMethod
-from .prompts import WARM_UP
+from .prompt_files import WARM_UP
 
 MEMORY_PER_WEIGHT_BYTE = 2.2  # a pipeline's size, until it has been measured
 

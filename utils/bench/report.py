@@ -18,7 +18,7 @@ from ..models import find_pair
 from .advice import PACKAGE, advise, advise_genai_users, counted, describe, unit, warnings
 from .conversation import Prompt
 from .methods import look_up
-from .prompts import long_prompts, standard_prompts, structured_prompts
+from .prompt_files import long_prompts, standard_prompts, structured_prompts
 from .results import describe_pair
 from .speeds import PLAIN, Speeds
 

@@ -19,7 +19,7 @@ from .choose import resolve_precision
 from .conversation import Prompt, Records
 from .methods import OwnMethod, check_name, choose_methods
 from .pipelines import Pipelines
-from .prompts import standard_prompts
+from .prompt_files import standard_prompts
 from .report import Report
 from .results import KEY, Results, describe_pair, identify, open_results
 

@@ -383,7 +383,7 @@ class BatchingEngine(GenAIEngine):
     _batcher: "genai.ContinuousBatchingPipeline | None" = None
     _requests = 0
 
-    def generate_together(self, prompts: Sequence[Prompt], settings: Settings) -> list[Result]:
+    def generate_together(self, prompts: Sequence[PromptLike], settings: Settings) -> list[Result]:
         """All are sent at one moment, which their times count from. Guesses and rounds are not counted."""
         texts = [self._admit_for_genai(prompt, settings) for prompt in prompts]
         if self._batcher is None:
