@@ -227,10 +227,10 @@ def _repeats(answer: str, earlier: str) -> bool:
 
 def _repeated_answers(report: Speeds) -> Iterator[str]:
     repeated = []
-    for _, rows in report.judged.dropna(subset="text").groupby(RUN):
+    for _, rows in report.judged.dropna(subset="text").sort_values("turn").groupby(RUN):
         prompt = report.content["prompts"][rows["prompt_index"].iloc[0]]
         earlier = [message["content"] for message in prompt.get("history", ()) if message["role"] == "assistant"]
-        for answer in rows.sort_values("turn")["text"]:
+        for answer in rows["text"]:
             if earlier:
                 repeated.append(any(_repeats(answer, other) for other in earlier))
             earlier.append(answer)

@@ -48,7 +48,7 @@ def _runs(rows: pd.DataFrame, with_schema: list[int]) -> pd.DataFrame:
     together = (sums["total_tokens_per_s"] > 0) & (sums["turns"] == 1)
     speeds = {
         END_TO_END: whole.where(by_tokens, 1 / sums["total_s"]),
-        "decode": writing.where(by_tokens, 1 / (sums["total_s"] - sums["ttft_s"])),
+        "decode": writing.where(by_tokens, 1 / (sums["total_s"] - sums["ttft_s"])).where(writing.notna()),
         "prefill": sums["turns"] / sums["ttft_s"],
         "total tokens/s": sums["total_tokens_per_s"].where(together, whole),
         "each user's tokens/s": writing,
@@ -183,13 +183,13 @@ class Speeds:
         """For each prompt that both answered, whether `method` always wrote a text that the other wrote."""
         over = over or self.baseline
         self._check(method, over)
-        rows = self.judged.dropna(subset="text").sort_values("turn", kind="stable")
+        rows = self.judged[self.judged["method"].isin([method, over])].dropna(subset="text").sort_values("turn")
         turns = rows.groupby(["method", "prompt_index", "repeat"])["text"]
         written: dict[str, dict[int, set[tuple[str, ...]]]] = {method: {}, over: {}}
         for (name, index, _), texts in turns:
-            if name in written:
-                written[name].setdefault(index, set()).add(tuple(texts))
-        ours, theirs = written[method], written[over]
+            written[name].setdefault(index, set()).add(tuple(texts))
+        ours = written[method]
+        theirs = written[over]
         return pd.Series({index: ours[index] <= theirs[index] for index in ours if index in theirs}, dtype=bool)
 
     def _line(self, method: str, over: str, measure: str) -> dict[str, Any]:
