@@ -247,7 +247,7 @@ def test_messages_are_one_request_or_a_turn_each(tmp_path, name, content):
 
 SPREADSHEETS = {
     "columns.csv": "System,User message,Follow-up,Follow-up\nBe brief.,Hi,More,Last\n,Bye,,\n",
-    "numbered.csv": "prompt;Follow up 1;follow_up_2;system\nHi;More;Last;Be brief.\nBye\n",
+    "numbered.csv": "prompt;follow_up_10;Follow up 2;system\nHi;Last;More;Be brief.\nBye\n",
     "rows.csv": "Conversation,Role,Message\na,System,Be brief.\na,User,Hi\na,Assistant,\na,User,More\na,User,Last\n"
     "b,User,Bye\n",
     "merged-cells.tsv": "chat id\trole\ttext\tsystem\n1\tuser\tHi\tBe brief.\n\tuser\tMore\n\tuser\tLast\n2\tuser\tBye",

@@ -100,19 +100,27 @@ def column_name(title: object) -> str:
     return next((known for known, spelling in _SPELLINGS.items() if re.fullmatch(spelling, letters)), name)
 
 
+def _number_in(title: object) -> int:
+    digits = re.search(r"\d{1,9}", str(title))
+    return int(digits[0]) if digits else 1
+
+
 def filled_cells(cells: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    """A row's values by the names of their columns. The follow-ups are one list, from left to right."""
+    """A row's values by the names of their columns. The follow-ups are one list, in the order of their numbers."""
     fields: dict[str, Any] = {}
+    follow_ups = []
     for title, value in cells:
         name = column_name(title)
         if value in (None, []) or not str(value).strip():
             continue
         if name == "follow-up":
-            fields.setdefault(name, []).extend(value if isinstance(value, list | tuple) else [value])
+            follow_ups.append((title, value))
         elif name in fields and name in COLUMNS:
             raise DraftlabError(f'Two columns are headed "{name}", or mean the same. Keep one.')
         else:
             fields[name] = value
+    for _, value in sorted(follow_ups, key=lambda cell: _number_in(cell[0])):
+        fields.setdefault("follow-up", []).extend(value if isinstance(value, list | tuple) else [value])
     return fields
 
 

@@ -229,7 +229,7 @@ def _csv_rows(text: str, delimiters: str = ",;\t|") -> Iterator[Row]:
         _refuse_fence(number, cells[0])
         if any(cell.strip() for cell in cells[len(header) :]):
             raise DraftlabError(f"line {number} has more cells than the header. Put the prompt in quotes.")
-        yield number, filled_cells(zip(header, cells, strict=False))
+        yield number, filled_cells(zip(titles, cells, strict=False))
 
 
 def _one_column(body: str, start: int, delimiter: str) -> Iterator[Row]:
