@@ -1,9 +1,12 @@
 import io
 import json
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
 from PIL import Image, ImageSequence
 from support.shell import ROOT
 
@@ -28,9 +31,33 @@ def test_awkward_tokens_stay_text():
         figures.tree(AWKWARD, range(-1, 4)),
         figures.lines(table, worst, worst, worst),
         figures.bars(table, worst, worst),
-        figures.speed_bars(table, title=worst),
     ):
         assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("chart", [figures.bars, figures.lines], ids=["bars", "lines"])
+def test_every_series_is_named_in_the_picture_and_no_labels_touch(chart):
+    names = ["baseline", "draft", "a long name for one more series", "b", "c"]
+    table = pd.DataFrame([[1, 2, 2, 2, 0], [1, 2, 2, np.nan, 0]], columns=names)
+    figure = chart(table, level=1)
+    figure._repr_png_()
+    ax = figure.axes[0]
+    assert set(names) <= {text.get_text() for text in ax.texts}
+    assert ax.get_legend() is None
+    boxes = [Text.get_window_extent(text) for text in ax.texts]  # without the thread that leads to a line
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_only_a_concept_has_a_concept_s_colour():
+    row = pd.Series({"baseline": 1, "draft": 2, "story": 3})
+    for colours in (
+        [to_hex(bar.get_facecolor()) for bar in figures.bars(row).axes[0].patches],
+        [to_hex(bar.get_facecolor()) for bar in figures.bars(row.to_frame().T).axes[0].patches],
+        [to_hex(line.get_color()) for line in figures.lines(row.to_frame().T).axes[0].lines],
+    ):
+        assert colours[:2] == [to_hex(figures.COLOURS[name]) for name in ("baseline", "draft")]
+        assert colours[2] not in map(to_hex, figures.COLOURS.values())
 
 
 def test_a_guess_sees_the_text_and_its_own_branch():
@@ -54,16 +81,6 @@ def test_the_shipped_recording_is_of_the_default_pair_and_is_what_the_readme_sho
     shown, drawn = Image.open(ROOT / "docs" / "race.gif"), Image.open(io.BytesIO(recorded.animate(recording, "gif")))
     shown_ms, drawn_ms = (sum(f.info["duration"] for f in ImageSequence.Iterator(gif)) for gif in (shown, drawn))
     assert shown_ms == drawn_ms, "Run python -m tools.record"
-
-
-def test_bars_say_which_rows_won_without_their_colour():
-    table = pd.DataFrame(
-        [[1, 1, 1], [1.5, 1.4, 1.6], [1.1, 0.9, 1.2], [0.5, 0.4, 0.6]],
-        ["plain", 1, 2, 3],
-        ["speed-up", "lowest", "highest"],
-    )
-    labels = [text.get_text() for text in figures.speed_bars(table, "K").axes[0].texts]
-    assert labels == ["1.00x", "1.50x, won", "1.10x, cannot tell", "0.50x, lost"]
 
 
 def test_a_recording_is_made_and_replayed_at_its_own_speed(mini_pair, tmp_path, monkeypatch):
