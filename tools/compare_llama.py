@@ -16,7 +16,7 @@ import pandas as pd
 from utils import DraftlabError
 from utils.bench import Prompt, Report, benchmark, long_prompts, read_prompts, standard_prompts
 from utils.bench.prompt_files import WARM_UP
-from utils.commands.flags import PRECISIONS
+from utils.commands import PRECISIONS
 from utils.decoding.model import shared_prefix
 from utils.models import prepare
 from utils.runtimes import Codec, Result, compare_text

@@ -12,7 +12,7 @@ import psutil
 
 from utils import DraftlabError, machine
 from utils.bench import standard_prompts
-from utils.commands.flags import PRECISIONS
+from utils.commands import PRECISIONS
 from utils.models import prepare
 from utils.progress import bar
 from utils.runtimes import NumpyEngine, Result, Settings

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import DraftlabError
 from ..progress import say
 from ..storage import expand, preferred
-from .flags import PRECISIONS, add_pair_and_device
+from . import PRECISIONS, add_pair_and_device
 
 if TYPE_CHECKING:
     from ..models import LocalPair, Pair

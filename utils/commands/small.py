@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import check_count
 from ..storage import models_home, preferred
-from .flags import PRECISIONS, add_pair_and_device
+from . import PRECISIONS, add_pair_and_device
 
 
 def models_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ from ..models import Pair, find_pair
 from ..models.sources import Source
 from ..storage import expand, preferred
 from . import llama, ovms, vllm
-from .choice import Choice, from_results, measure, measured_pair, taken_as_true
+from .best_k import Choice, from_results, measure, measured_pair, taken_as_true
 from .script import PACKAGE, Script, ServedModel, comment
 
 __all__ = ["handoff"]

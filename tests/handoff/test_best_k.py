@@ -10,7 +10,7 @@ from utils import DraftlabError
 from utils.bench import Report
 from utils.decoding import Costs
 from utils.handoff import handoff
-from utils.handoff.choice import from_results, measured_pair
+from utils.handoff.best_k import from_results, measured_pair
 from utils.models import find_pair
 from utils.runtimes import NumpyEngine
 
