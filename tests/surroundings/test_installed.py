@@ -19,6 +19,7 @@ from tools.tidy import code_cells, tags
 pytestmark = pytest.mark.surroundings
 ONE_PACKAGE = """
 import sys, utils.decoding.theory, utils.figures.tokens, draftlab.widgets
+from notebooks.decoder import decode
 from utils import DraftlabError
 from utils.ui import explore
 
@@ -57,6 +58,7 @@ def test_install_generate_and_lay_out(tmp_path, mini_pair, tiny, source):
     assert {name: (work / name).read_text() for name in earlier} == earlier
     for path in [
         *(project / "notebooks").glob("*.ipynb"),
+        project / "notebooks" / "decoder.py",
         project / "docs" / "performance.md",
         *project.glob("examples/*.py"),
     ]:
