@@ -63,10 +63,10 @@ def test_only_a_concept_has_a_concept_s_colour():
 
 def test_a_guess_sees_the_text_and_its_own_branch():
     assert len(figures.tree("ab", [-1, 0], with_mask=False).axes) == 1
-    mask = figures.tree("abcd", [-1, -1, 0, 2]).axes[1]
-    assert [list(line.get_xdata()) for line in mask.lines] == [[0, 1], [0, 2], [0, 1, 3], [0, 1, 3, 4]]
-    assert [label.get_text()[-1] for label in mask.child_axes[0].get_yticklabels()] == list("1123")
-    with pytest.raises(DraftlabError, match="earlier label"):
+    mask = figures.tree("abcd", [-1, 0, 0, 2]).axes[1]
+    assert [list(line.get_xdata()) for line in mask.lines] == [[0], [0, 1], [0, 2], [0, 2, 3]]
+    assert [label.get_text()[-1] for label in mask.child_axes[0].get_yticklabels()] == list("0112")
+    with pytest.raises(DraftlabError, match="earlier index"):
         figures.tree("ab", [1, -1])
 
 

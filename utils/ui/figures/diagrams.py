@@ -118,37 +118,43 @@ def eagle_head() -> Figure:
 
 
 def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = (), with_mask: bool = True) -> Figure:
-    """A tree of guesses, beside its attention mask and positions.
+    """A tree of tokens, beside its attention mask and positions.
 
-    A parent is an earlier guess's index, or -1 for the settled text. `kept` holds the accepted guesses' indices.
+    The first token is the root, whose parent is -1. Any other's parent is the index of an earlier token.
+    `kept` holds the indices of the accepted path.
     """
     count = len(labels)
-    if not count or len(parents) != count or any(not -1 <= parent < i for i, parent in enumerate(parents)):
-        raise DraftlabError("A tree needs labels, and a parent for each: -1, or the index of an earlier label.")
-    paths: dict[int, list[int]] = {-1: [-1]}
-    for i, parent in enumerate(parents):
-        paths[i] = [*paths[parent], i]
-    leaves = sorted(path for i, path in paths.items() if i not in parents)
-    lane = {i: min(y for y, leaf in enumerate(leaves) if i in leaf) for i in paths}
-    depth = {i: len(path) - 1 for i, path in paths.items()}
-    names = [literal(label) for label in labels]
+    if len(parents) != count or list(parents[:1]) != [-1] or any(not 0 <= parents[i] < i for i in range(1, count)):
+        raise DraftlabError("A tree needs a parent for each label: -1 for the first, and an earlier index after it.")
+    paths = [[0]]
+    for i in range(1, count):
+        paths.append([*paths[parents[i]], i])
+    leaves = sorted(path for i, path in enumerate(paths) if i not in parents)
+    lane = [min(y for y, leaf in enumerate(leaves) if i in leaf) for i in range(count)]
+    depth = [len(path) - 1 for path in paths]
+    names = [literal(label.strip(" ") or "␣") for label in labels]
 
-    figure, _ = canvas(1 + with_mask, height=max(2.8, 1.4 + 0.3 * (count if with_mask else len(leaves))), width=9.5)
-    ax, mask = figure.axes[0], figure.axes[-1]
-    _box(ax, 0, 0, "text", COLOURS["target"])
-    for i, parent in enumerate(parents):
-        x, is_kept = 1.3 * depth[i], i in kept
-        colour = COLOURS["accepted" if is_kept else "draft"]
-        corners = [x - 0.34, x - 0.15, x - 0.15, x + 0.04], [lane[parent], lane[parent], lane[i], lane[i]]
-        ax.plot(*corners, color=colour if is_kept else "#999999", lw=2.5 if is_kept else 1, zorder=2 + is_kept)
-        _box(ax, x, lane[i], f"{names[i]} {MARKS['accepted']}" if is_kept else names[i], colour)
-    margin = max(0.5, (5 - len(leaves)) / 2)
-    ax.set(title="The guesses", xlim=(0, 1.3 * max(depth.values()) + 1), ylim=(len(leaves) - 1 + margin, -margin))
+    if with_mask:
+        figure, _ = canvas(2, height=max(2.8, 1.4 + 0.3 * count), width=9.5)
+    else:
+        figure, _ = canvas(height=0.3 + 0.55 * len(leaves), width=1.6 * (max(depth) + 1))
+    ax = figure.axes[0]
+    _box(ax, 0, 0, names[0], COLOURS["target"])
+    for i in range(1, count):
+        x = 1.3 * depth[i]
+        corners = [x - 0.34, x - 0.15, x - 0.15, x + 0.04], [lane[parents[i]], lane[parents[i]], lane[i], lane[i]]
+        kind = "accepted" if i in kept else "rejected" if kept else "draft"
+        line = {"color": COLOURS[kind], "lw": 2.5, "zorder": 3} if i in kept else {"color": "#999999", "lw": 1}
+        ax.plot(*corners, **line)
+        _box(ax, x, lane[i], f"{names[i]} {MARKS.get(kind, '')}".strip(), COLOURS[kind])
+    margin = max(0.5, (5 - len(leaves)) / 2) if with_mask else 0.5
+    ax.set(xlim=(0, 1.3 * max(depth) + 1), ylim=(len(leaves) - 1 + margin, -margin))
     ax.axis("off")
-    if not with_mask:
-        return figure
-    _mask(mask, ["text", *names], names, [[node + 1 for node in paths[i]] for i in range(count)])
-    _beside(mask, [f"position +{depth[i]}" for i in range(count)])
-    mask.tick_params(axis="x", labelrotation=45 if count < 10 else 90)
-    mask.set_title("Each sees the text and its own branch")
+    if with_mask:
+        mask = figure.axes[1]
+        _mask(mask, names, names, paths)
+        _beside(mask, [f"position +{steps}" for steps in depth])
+        mask.tick_params(axis="x", labelrotation=0 if count < 7 else 90)
+        mask.set_title("The mask: each sees its own branch")
+        ax.set_title("The root and the guesses")
     return figure
