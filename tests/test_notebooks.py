@@ -10,16 +10,15 @@ from fractions import Fraction
 import nbformat
 import numpy as np
 import pytest
-from support.core import CORE
+from support.exact import distribution
 from support.shell import ROOT, copy_of_project, run
 from support.toys import total_variation
 
 from tools.lint import faults
 from tools.rehearse import rehearse
 from tools.stamp import stamp
-from tools.tidy import problems
+from tools.tidy import code_cells, problems
 from utils import DraftlabError
-from utils.decoding.exact import distribution
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 WITH_TORCH = ("15", "16", "17")
@@ -34,14 +33,21 @@ def tagged(path, tag):
 def test_committed_notebooks_are_tidy_and_alike(path):
     assert problems(path) == []
     assert tagged(path, "setup") == tagged(NOTEBOOKS[0], "setup") != []
-    assert len(tagged(path, "solution")) >= 2 or path in CORE
+    assert len(tagged(path, "answer")) == len(tagged(path, "exercise")) > 0
     code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
     assert ("torch" in code) == path.name.startswith(WITH_TORCH)
 
 
+def test_the_series_imports_few_of_our_names():
+    code = "\n".join(cell.source for path in NOTEBOOKS for cell in code_cells(nbformat.read(path, 4)))
+    imports = re.findall(r"^from utils\S* import (.*)", code, re.MULTILINE)
+    names = {*", ".join(imports).split(", "), *re.findall(r"figures\.\w+", code)}
+    assert "device_widget" in names and len(names) <= 60
+
+
 @each_notebook
 def test_the_code_keeps_the_rules(path):
-    assert faults(path, (ROOT / "docs" / "reference.md").read_text("utf-8")) == []
+    assert faults(path) == []
 
 
 @pytest.mark.weekly

@@ -34,12 +34,7 @@ def write(path, *cells):
         (["n = 1", "n += 1"], "`n` means"),
         (["from a import b", "def b(): pass"], "`b` means"),
         (["from a import b", "from c import b"], "`b` means"),
-        (["x = 1", ("with solution():\n    x = 2", "solution")], "`x` means"),
         (["x = 1\ndel x"], "uses `del`"),
-        (["from utils.models import prepare, secret"], "imports `secret`"),
-        (["figures.secret()"], "uses `figures.secret`"),
-        ([("print(1)", "solution")], "not one `with solution():` block"),
-        ([("with solution():\n    table", "solution")], "use display()"),
         ([SIZES, SIZES], "more than one"),
         (["import a.b\nfrom c import d", "import a.e\nfrom c import d", "a, d"], None),
         (["for k in (1, 2):\n    t = k\n    f(lambda: t)", "for k in (3, 4):\n    t = k\n    print(t)"], None),
@@ -48,7 +43,7 @@ def write(path, *cells):
     ],
 )
 def test_faults_in_code(tmp_path, cells, fault):
-    found = faults(write(tmp_path / "n.ipynb", *cells), "No secret here, only `prepare(pair)`.")
+    found = faults(write(tmp_path / "n.ipynb", *cells))
     assert [fault in each for each in found] == [True] if fault else found == []
 
 
@@ -73,7 +68,7 @@ def test_a_rehearsal_finds_state_that_a_straight_run_hides(tmp_path, cells, erro
 
 
 def test_execute_goes_on_after_a_failure_and_keeps_what_a_viewer_needs(tmp_path, monkeypatch, capsys):
-    failing = IMPORTS + "from utils.ui import solution\nwith solution():\n    assert 1 + 1 == 3, 'bad sum'"
+    failing = "assert 1 + 1 == 3, 'bad sum'"
     before = write(tmp_path / "01_a.ipynb", failing).read_bytes()
     good = write(
         tmp_path / "02_b.ipynb",
@@ -81,7 +76,6 @@ def test_execute_goes_on_after_a_failure_and_keeps_what_a_viewer_needs(tmp_path,
         IMPORTS + "from utils import interleave, machine\nfrom utils.ui import *\nprint(TOKENS, machine())",
         "runs = interleave({'a': int})",
         "explore(lambda n: figures.tree('a', [-1]), n=(1, 0, 2, 1))",
-        ("with solution():\n    print('<first>')\n    display(figures.the_idea())\n    print('last')", "solution"),
     )
     monkeypatch.setattr(execute, "NOTEBOOKS", tmp_path)
     assert execute.main([])
@@ -89,12 +83,9 @@ def test_execute_goes_on_after_a_failure_and_keeps_what_a_viewer_needs(tmp_path,
     assert (tmp_path / "01_a.ipynb").read_bytes() == before
     assert problems(good) == ["not a full-size run on smollm2"]
     notebook = nbformat.read(good, 4)
-    _, (printed,), progress, (still,), (answer,) = (cell.outputs for cell in notebook.cells)
+    _, (printed,), progress, (still,) = (cell.outputs for cell in notebook.cells)
     assert printed.text.startswith("48 ") and progress == []
     assert set(still.data) == {"image/png", "text/plain"}
-    html = answer.data["text/html"]
-    assert html.startswith("<details>") and html.index("&lt;first&gt;") < html.index("<img") < html.rindex("last")
-    assert notebook.cells[-1].metadata.jupyter.source_hidden
     assert notebook.metadata.draftlab.memory_gb > 0
 
 
@@ -107,7 +98,7 @@ def test_a_quick_run_is_small_and_saves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(execute, "NOTEBOOKS", tmp_path)
     assert not execute.main(["--quick", "3"])
     assert ((tmp_path / "sizes").read_text(), path.read_bytes()) == ("8 [1, 2]", before)
-    assert faults(path, "") == ["code cell 1 has a small `TYPO`, which is not a parameter"]
+    assert faults(path) == ["code cell 1 has a small `TYPO`, which is not a parameter"]
     with pytest.raises(SystemExit):
         execute.main(["4"])
 

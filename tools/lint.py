@@ -1,7 +1,6 @@
 """What a notebook's code may not do, found without running it: python -m tools.lint"""
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ import nbformat
 from IPython.core.inputtransformer2 import TransformerManager
 
 from .sizes import assigned
-from .tidy import NOTEBOOKS, ROOT, code_cells, tags
+from .tidy import NOTEBOOKS, code_cells, tags
 
 SCRATCH = {"_", "figure", "ax", "axes"}  # as free to reuse as a loop's variables
 _LOOP = "a loop"
@@ -96,42 +95,22 @@ def _clashes(trees: dict[int, ast.Module]) -> Iterator[str]:
             yield f"`{name}` means different things in code cells {', '.join(map(str, bound))}"
 
 
-def faults(path: Path, reference: str) -> list[str]:
-    """`reference` is the text that has to list, in backticks, each name that the notebook imports from utils."""
+def faults(path: Path) -> list[str]:
     cells = {n: cell for n, cell in enumerate(code_cells(nbformat.read(path, 4)), 1) if "setup" not in tags(cell)}
     trees = {number: ast.parse(TransformerManager().transform_cell(cell.source)) for number, cell in cells.items()}
-    listed = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", reference))))
-    starters = [number for number, cell in cells.items() if "exercise" in tags(cell)]  # a solution reuses their names
+    starters = [number for number, cell in cells.items() if "exercise" in tags(cell)]  # the reader may redefine things
     found = list(_clashes({number: tree for number, tree in trees.items() if number not in starters}))
     if sum("parameters" in tags(cell) for cell in cells.values()) > 1:
         found.append("more than one cell is tagged `parameters`")
     for number, tree in trees.items():
-        here = []
-        for node in ast.walk(tree):
-            match node:
-                case ast.Delete():
-                    here.append("uses `del`")
-                case ast.Attribute(ast.Name("figures"), name) if name not in listed:
-                    here.append(f"uses `figures.{name}`, which is not in the reference")
-                case ast.ImportFrom(str(module), names) if module.partition(".")[0] == "utils":
-                    here += [
-                        f"imports `{n.name}`, which is not in the reference" for n in names if n.name not in listed
-                    ]
+        here = ["uses `del`" for node in ast.walk(tree) if isinstance(node, ast.Delete)]
         if small := cells[number].metadata.get("small"):
             known = assigned(cells[number]) if "parameters" in tags(cells[number]) else set()
             here += [f"has a small `{name}`, which is not a parameter" for name in small if name not in known]
-        if "solution" in tags(cells[number]):
-            match [node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom)]:
-                case [ast.With([ast.withitem(ast.Call(ast.Name("solution")))], [*_, last])]:
-                    if isinstance(last, ast.Expr) and not isinstance(last.value, ast.Call):
-                        here.append("ends in a value that a `with` block does not show: use display()")
-                case _:
-                    here.append("is a solution, but not one `with solution():` block")
         found += [f"code cell {number} {fault}" for fault in dict.fromkeys(here)]
     return found
 
 
 if __name__ == "__main__":
-    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    lines = [f"{path.name}: {fault}" for path in sorted(NOTEBOOKS.glob("*.ipynb")) for fault in faults(path, text)]
+    lines = [f"{path.name}: {fault}" for path in sorted(NOTEBOOKS.glob("*.ipynb")) for fault in faults(path)]
     raise SystemExit("\n".join(lines) or 0)

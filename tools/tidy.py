@@ -39,13 +39,11 @@ def engine_digest() -> str:
 
 
 def tidy(notebook: NotebookNode) -> None:
-    """Drop progress bars and live widgets, but not their stills. Join streamed text, and fold code by its tags."""
+    """Drop progress bars and live widgets, but not their stills. Join streamed text."""
     for cell in notebook.cells:
         cell.metadata.pop("execution", None)
         if cell.cell_type != "code":
             continue
-        if {"solution", "folded"} & set(tags(cell)):
-            cell.metadata.update(cellView="form", jupyter={"source_hidden": True})  # for Colab, and JupyterLab
         kept: list[NotebookNode] = []
         for output in cell.outputs:
             live = output.get("data", {}).pop(WIDGET, None) is not None

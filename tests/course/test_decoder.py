@@ -10,6 +10,7 @@ import jsonschema
 import numpy as np
 import openvino_genai as genai
 import pytest
+from support.exact import distribution
 from support.miniatures import for_notebooks
 from support.toys import random_toy, total_variation
 
@@ -33,7 +34,6 @@ from notebooks.decoder import (
 )
 from utils import DraftlabError, load_pair, time_decoders
 from utils.course import decoders
-from utils.decoding.exact import distribution
 from utils.decoding.toys import ToyModel
 from utils.runtimes import FULL_PRECISION, Codec, OpenCacheModel
 from utils.ui import figures

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from support.exact import distribution
 from support.toys import Bush, random_toy, total_variation
 
 from utils import DraftlabError
@@ -26,7 +27,6 @@ from utils.decoding import (
     verify_block,
     verify_tokens,
 )
-from utils.decoding.exact import distribution
 from utils.decoding.toys import ToyModel
 
 PROMPT, END, LENGTH = [0, 1, 1, 0, 2, 1], 3, 5
@@ -89,7 +89,9 @@ def error(grammar, drafters, rule, sampling, verifier=verify_block, given=None):
         options |= {"drafters": drafters(random_toy(2, 4)), "grammar": given() if given else grammar}
         return tuple(token.id for token in decode(random_toy(1, 4), PROMPT, LENGTH, stop_tokens={END}, **options))
 
-    return total_variation(distribution(run), wanted(grammar, sampling)), Trace.pooled(traces)
+    distance = total_variation(distribution(run), wanted(grammar, sampling))
+    rounds = [each for trace in traces for each in trace.rounds]
+    return distance, Trace(rounds=rounds)
 
 
 @pytest.mark.parametrize("grammar", GRAMMARS)

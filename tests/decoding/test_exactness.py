@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from support.exact import distribution
 from support.toys import Bush, random_toy, total_variation
 
 from utils.decoding import (
@@ -24,7 +25,6 @@ from utils.decoding import (
     verify_block,
     verify_tokens,
 )
-from utils.decoding.exact import distribution
 from utils.decoding.toys import ToyModel
 
 PROMPT = [0, 1, 1, 0, 1]

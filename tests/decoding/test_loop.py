@@ -130,7 +130,7 @@ def test_a_replay_has_the_rounds_of_the_real_run():
 def test_the_rates_of_a_replay():
     recording = Recording([c == "1" for c in "01101110"], [1] * 8)
     trace = replay(recording, Static(3))
-    assert (trace.accepted, trace.drafted, trace.alpha, trace.block_efficiency) == (5, 6, 5 / 6, 3.5)
+    assert (trace.accepted, trace.drafted, trace.alpha, len(trace.rounds)) == (5, 6, 5 / 6, 2)
 
 
 def test_decoding_needs_numpy_only():

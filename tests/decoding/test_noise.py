@@ -80,7 +80,7 @@ def test_a_seed_gives_one_text_whatever_is_guessed(sampling, grammar, way):
         text = write(seed, sampling, 40, *WAYS[way](), grammar=grammar, trace=trace)
         assert text == write(seed, sampling, 40, grammar=grammar)
         texts.add(text)
-    assert len(texts) == 3 and Trace.pooled(traces).accepted > 0
+    assert len(texts) == 3 and any(trace.accepted for trace in traces)
 
 
 def test_without_a_seed_the_models_still_share_their_noise():

@@ -23,7 +23,7 @@ KERNEL = "window.jupyterapp.shell.currentWidget.sessionContext.session.kernel"
 CELLS = [
     "from IPython.display import display\n"
     "from utils import device_widget, interleave, pair_widget\n"
-    "from utils.ui import explore, figures, playground, solution\n"
+    "from utils.ui import explore, figures\n"
     "pair = pair_widget()\n"
     "display(device_widget(), pair)",
     "print('Chosen:', pair.value.name)",
@@ -32,9 +32,8 @@ CELLS = [
     "engine = NumpyEngine(prepare(MINIATURES))\n"
     "runs = interleave({'k': lambda: engine.generate('fox', Settings(method='static', max_new_tokens=6))}, 1)",
     "explore(lambda p: figures.distributions('ab', {'p_target': [p, 1 - p]}), p=(0.5, 0.0, 1.0, 0.1))",
-    "with solution():\n    print('It costs $4 or $2 <b>')\n    display(figures.one_pass())",
-    "playground(engine, 'Hello', 12)",
-    "figures.trace_html(runs['k'][0].trace, lambda token: '<script>$x$')",
+    "from utils.ui.figures.tokens import rounds_html\n"
+    "rounds_html(runs['k'][0].trace, lambda token: '<script>$x$', 'It costs $4 or $2')",
 ]
 
 
@@ -129,7 +128,7 @@ def test_run_all_as_a_reader_does(lab, tmp_path):
         expect(page.get_by_label("Target", exact=True)).to_have_count(0)
         command("notebook:run-all-cells")
         expect(output(1)).to_contain_text("Chosen: tiny")
-        expect(output(6)).to_contain_text("<script>$x$")
+        expect(output(4)).to_contain_text("<script>$x$")
         assert json.loads(choices.read_text())["choices"]["pair"] == "tiny"  # though it has not been loaded
         expect(output(2)).to_have_text("")
         assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
@@ -141,18 +140,8 @@ def test_run_all_as_a_reader_does(lab, tmp_path):
         expect(page.locator(".widget-readout")).to_have_text("0.60")
         expect(picture).not_to_have_attribute("src", still)
 
-        answer = output(4).locator("pre")
-        expect(answer).to_have_text("It costs $4 or $2 <b>")
-        expect(answer).to_be_hidden()
-        output(4).get_by_text("Show the answer").click()
-        expect(answer).to_be_visible()
-        expect(output(4).locator("img")).to_be_visible()
-
-        page.get_by_role("button", name="Race").dblclick()
-        expect(output(5)).to_contain_text("Finished.")
-        expect(output(5)).to_contain_text(re.compile(r"auto: \d+ tokens"))
         assert page.locator(".jp-OutputArea mjx-container").count() == 0
-        photograph(slider=output(2), solution=answer, playground=output(6))
+        photograph(slider=output(3), trace=output(4))
 
         command("docmanager:save")
         expect(page.get_by_text("Saving completed")).to_be_visible()

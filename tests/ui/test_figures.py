@@ -15,13 +15,14 @@ from utils import DraftlabError
 from utils.decoding import Round, Token, Trace
 from utils.ui import figures
 from utils.ui.figures import recorded
+from utils.ui.figures.tokens import rounds_html
 
 AWKWARD = ["<s>", "<script>", "$x$", "\n", r"$\frac{$"]
 
 
 def test_awkward_tokens_stay_text():
     tokens = [Token(i, "accepted", "draft") for i in range(5)]
-    html = figures.trace_html(Trace(rounds=[Round(1, tokens, tokens, 0, 0, 0)]), AWKWARD.__getitem__).data
+    html = rounds_html(Trace(rounds=[Round(1, tokens, tokens, 0, 0, 0)]), AWKWARD.__getitem__, "<script>$x$").data
     assert all(shown in html for shown in ("&lt;s&gt;", "&lt;script&gt;", "↵"))
     assert "<script>" not in html and "$x$" not in html
     worst = AWKWARD[4]

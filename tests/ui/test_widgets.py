@@ -4,8 +4,6 @@ import pytest
 
 from utils import DraftlabError, device_widget, devices, pair_widget, storage
 from utils.models import prepare
-from utils.runtimes import NumpyEngine
-from utils.ui import playground, race
 from utils.ui.widgets import PairWidget
 
 
@@ -71,26 +69,6 @@ def test_a_typed_pair_is_saved_once_it_has_worked_and_only_if_it_was_picked(mini
     widget.no_draft.value = True
     prepare(widget.value)
     assert in_a_new_kernel() == (target, None)
-
-
-def test_the_playground_races_once_for_a_double_click_and_shows_errors(mini_pair, monkeypatch):
-    monkeypatch.setattr(race, "_ECHO_S", 1000)
-    box, (button, status), view = (
-        child.children if hasattr(child, "children") else child
-        for child in playground(NumpyEngine(prepare(mini_pair)), "fox", 5).children
-    )
-    button.click()
-    assert view.value.count("finished") == 2
-    view.value = "the first race"
-    button.click()
-    assert view.value == "the first race"
-    monkeypatch.setattr(race, "_ECHO_S", 0)
-    button.click()
-    assert view.value.count("finished") == 2
-    box.value = " "
-    button.click()
-    assert "prompt is empty" in status.value
-    assert not button.disabled
 
 
 def test_a_notebook_that_needs_a_draft_says_so_of_a_target_alone(four_devices):

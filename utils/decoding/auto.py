@@ -26,11 +26,6 @@ SEQUEL = 1.2  # an accepted guess is worth a little over one token: it opens the
 HOPELESS = 0.08  # nothing is guessed after a guess that is less likely than this
 
 
-def best_length(chances: Sequence[float], rate: float, costs: Costs) -> int:
-    """How many guesses of a chain to verify, given each one's chance if those before it are accepted."""
-    return int(_worth(np.cumprod(chances).tolist(), rate, costs.target_pass).argmax())
-
-
 def _worth(reaches: Sequence[float], rate: float, t: Callable[[int], float]) -> Array:
     """For each k from 0, the tokens that the first k guesses should gain, less those that their pass costs."""
     return np.cumsum([0, *reaches]) - rate * np.array([t(k + 1) for k in range(len(reaches) + 1)])

@@ -225,13 +225,3 @@ class Trace:
         """The papers' acceptance rate: accepted over judged. Guesses after a rejection are never judged."""
         judged = self.accepted + sum(r.missed for r in self.rounds)
         return self.accepted / judged if judged else float("nan")
-
-    @property
-    def block_efficiency(self) -> float:
-        """Tokens gained for each target pass."""
-        return sum(len(r.settled) for r in self.rounds) / len(self.rounds) if self.rounds else float("nan")
-
-    @classmethod
-    def pooled(cls, traces: Sequence["Trace"]) -> "Trace":
-        """The rounds of several generations, for rates over all of them."""
-        return cls(rounds=[r for trace in traces for r in trace.rounds])

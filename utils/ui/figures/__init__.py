@@ -1,13 +1,11 @@
 """The notebooks' pictures. Each function returns a figure, or HTML, for the cell to display."""
 
-from .charts import distributions, token_times, workloads
+from .charts import bars, distributions, lines, workloads
 from .decoder import decoder_trace, priced_round, two_caches
-from .diagrams import eagle_head, one_pass, the_idea, training_mask, tree
+from .diagrams import eagle_head, the_idea, training_mask, tree
 from .lessons import confidence_trace, pass_curve, scoreboard, speedup_curve
 from .recorded import recorded_race, recorded_trace
 from .style import COLOURS, canvas
-from .tables import bars, lines, panels
-from .tokens import race_html, trace_html
 
 __all__ = [
     "COLOURS",
@@ -18,18 +16,13 @@ __all__ = [
     "distributions",
     "eagle_head",
     "lines",
-    "one_pass",
-    "panels",
     "pass_curve",
     "priced_round",
-    "race_html",
     "recorded_race",
     "recorded_trace",
     "scoreboard",
     "speedup_curve",
     "the_idea",
-    "token_times",
-    "trace_html",
     "training_mask",
     "tree",
     "two_caches",

@@ -1,26 +1,139 @@
-"""Charts of measurements and of formulas."""
+"""Charts of tables: lines and bars, distributions, and a benchmark's workloads."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ...bench import Report
-from ...runtimes import Result
-from .style import COLOURS, canvas, literal
+from ...timing import row_label
+from .style import COLOURS, SERIES, canvas, literal, tint
+
+_LABEL_INCHES = 0.22  # the height that a line of text needs
 
 
-def token_times(result: Result) -> Figure:
-    figure, ax = canvas(height=2.9)
-    waits = 1000 * np.diff(result.times, prepend=0)
-    ax.bar(1, waits[0], color="white", edgecolor=COLOURS["target"], hatch="///", label="prefill: reads the prompt")
-    ax.bar(range(2, len(waits) + 1), waits[1:], color=COLOURS["target"], label="decode: one pass for each token")
-    ax.set(xlabel="new token", ylabel="wait for this token (ms)", title="The first token waits for the whole prompt")
-    ax.legend(frameon=False)
+def _name(label: Any) -> str:
+    return literal(row_label(label))
+
+
+def _number(value: float, all_whole: bool) -> str:
+    if 0.1 <= abs(value) < 10 and not all_whole:
+        return f"{value:.2f}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _apart(heights: Sequence[float], gap: float) -> list[float]:
+    """Move heights between 0 and 1 until they are `gap` apart, keeping their order."""
+    moved = list(heights)
+    order = sorted(range(len(moved)), key=moved.__getitem__)
+    floor = gap / 2
+    for i in order:
+        moved[i] = max(moved[i], floor)
+        floor = moved[i] + gap
+    ceiling = 1.0
+    for i in reversed(order):
+        moved[i] = min(moved[i], ceiling)
+        ceiling = moved[i] - gap
+    return moved
+
+
+def _name_lines(ax: Any, drawn: Sequence[Any]) -> None:
+    """Write each line's name to the right of the plot, with a thread to its last point."""
+    low, high = ax.get_ylim()
+    ends = [line.get_xydata()[-1] for line in drawn]
+    gap = _LABEL_INCHES / (ax.figure.get_figheight() - 1)
+    heights = _apart([(y - low) / (high - low) for _, y in ends], gap)
+    for line, end, height in zip(drawn, ends, heights, strict=True):
+        colour = line.get_color()
+        thread = {"arrowstyle": "-", "color": "#BBBBBB", "linestyle": ":", "relpos": (0, 0.5), "shrinkB": 5}
+        place = {"xytext": (1.01, height), "textcoords": "axes fraction", "va": "center"}
+        ax.annotate(line.get_label(), end, color=colour, arrowprops=thread, **place)
+
+
+def _draw_lines(ax: Any, table: pd.DataFrame, level: float | None) -> None:
+    numeric = pd.api.types.is_numeric_dtype(table.index)
+    x = np.asarray(table.index if numeric else range(len(table)))
+    spare = cycle(SERIES)
+    drawn = []
+    for name, column in table.astype(float).items():
+        known = np.isfinite(column.to_numpy())
+        if not known.any():
+            continue
+        colour, marker = (COLOURS[name], "o") if name in COLOURS else next(spare)
+        style = {"color": colour, "marker": marker, "markersize": 5, "markevery": 1 + len(table) // 25}
+        drawn += ax.plot(x[known], column[known], label=_name(name), **style)
+    if level is not None:
+        ax.axhline(level, color=COLOURS["baseline"], linestyle="--", linewidth=1)
+    if not numeric:
+        ax.set_xticks(x, [_name(row) for row in table.index])
+    elif pd.api.types.is_integer_dtype(x):
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    if table.min(axis=None) >= 0:
+        ax.set_ylim(0, 1.05 * ax.get_ylim()[1])
+    if table.shape[1] > 1:
+        _name_lines(ax, drawn)
+    ax.grid(False)
+
+
+def _bar_colour(row: Any, column: Any, place: int, columns: int) -> str:
+    """A concept's own colour, or else a shade of violet that deepens from the first column to the last."""
+    if column in COLOURS:
+        return COLOURS[column]
+    if columns == 1 and row in COLOURS:
+        return COLOURS[row]
+    return tint(SERIES[0][0], 0.3 + 0.7 * (place + 1) / columns)
+
+
+def _draw_bars(ax: Any, table: pd.DataFrame, level: float | None) -> None:
+    columns = table.shape[1]
+    all_whole = not (table.astype(float) % 1 > 0).any(axis=None)
+    pitch = columns + (0.6 if columns > 1 else 0)
+    for place, (name, column) in enumerate(table.astype(float).items()):
+        for group, (row, value) in enumerate(column.items()):
+            if not np.isfinite(value):
+                continue
+            y = group * pitch + place
+            ax.barh(y, value, 0.76, color=_bar_colour(row, name, place, columns))
+            end = (max(value, level or 0, 0), y)
+            number = ax.annotate(_number(value, all_whole), end, (6, 0), textcoords="offset points", va="center")
+            if columns > 1:
+                beside = {"xycoords": number, "textcoords": "offset points", "va": "center"}
+                ax.annotate(_name(name), (1, 0.5), (8, 0), color="#555555", **beside)
+    if level is not None:
+        ax.axvline(level, color=COLOURS["baseline"], linestyle="--", linewidth=1)
+    ax.set_yticks(np.arange(len(table)) * pitch + (columns - 1) / 2, [_name(row) for row in table.index])
+    ax.set_ylim((len(table) - 1) * pitch + columns - 0.3, -0.7)
+    ax.margins(x=0.12)
+    ax.grid(False)
+
+
+def lines(
+    table: pd.DataFrame | pd.Series, xlabel: str = "", ylabel: str = "", title: str = "", level: float | None = None
+) -> Figure:
+    """A line for each column, against the index. `level` draws a dashed line to compare with, such as 1x.
+
+    A column named for a concept in `COLOURS`, such as "draft", has its colour.
+    """
+    table = pd.DataFrame(table)
+    figure, ax = canvas(height=max(3.6, 1.2 + _LABEL_INCHES * table.shape[1]))
+    _draw_lines(ax, table, level)
+    ax.set(xlabel=literal(xlabel or table.index.name or ""), ylabel=literal(ylabel), title=literal(title))
     return figure
 
 
+def bars(table: pd.DataFrame | pd.Series, ylabel: str = "", title: str = "", level: float | None = None) -> Figure:
+    """A group of horizontal bars for each row, with a bar for each column. `ylabel` says what the values are.
+
+    The index's name labels the groups. A bar named for a concept in `COLOURS`, such as "draft", has its colour.
+    """
+    table = pd.DataFrame(table)
+    figure, ax = canvas(height=1.1 + _LABEL_INCHES * len(table) * (table.shape[1] + 0.7))
+    _draw_bars(ax, table, level)
+    ax.set(xlabel=literal(ylabel), ylabel=literal(table.index.name or ""), title=literal(title))
     return figure
 
 

@@ -41,7 +41,7 @@ def the_idea() -> Figure:
         _box(ax, i, -2.2, word, COLOURS["draft"])
         _box(ax, i, -4.6, f"{word} {MARKS[kind]}", COLOURS[kind])
     for i, word in enumerate(choices[:4]):
-        _box(ax, i, -5.6, word if i < 3 else f"→ {word}", COLOURS["accepted" if i < 3 else "corrected"])
+        _box(ax, i, -5.6, word if i < 3 else f"→ {word}", COLOURS["accepted" if i < 3 else "target"])
     ax.set(xlim=(-4.5, 6.1), ylim=(-6.1, 1.4))
     ax.axis("off")
     return figure
@@ -69,32 +69,6 @@ def _beside(ax: Any, notes: Sequence[str]) -> None:
     right.set_yticks(range(len(notes)), notes)
     right.tick_params(length=0)
     right.spines[:].set_visible(False)
-
-
-def one_pass() -> Figure:
-    """Why one pass checks several guesses: none can see ahead, and all share one reading of the weights."""
-    figure, (mask, reads) = canvas(2, height=3.4, width=9.5, width_ratios=(1, 1.15))
-    words, following = ["The", "cat", "sat", "on", "the"], ["sat", "on", "the", "mat"]
-    _mask(
-        mask,
-        ["The\n(cached)", *words[1:]],
-        [words[1], *(f"guess: {word}" for word in words[2:])],
-        [range(i + 2) for i in range(4)],
-    )
-    _beside(mask, [f"→ {word}" for word in following])
-    mask.set_title("The causal mask: no token sees ahead,\nso each predicts as if it were the last", fontsize=11)
-
-    reads.set_title("A pass reads every weight from memory,\nhowever many tokens it holds", fontsize=11)
-    reads.text(0.04, 0.6, "Four passes: the weights are read four times", weight="bold", fontsize=9.5)
-    reads.text(0.04, -2.2, "One pass: they are read once", weight="bold", fontsize=9.5)
-    for i, word in enumerate(words[1:]):
-        _box(reads, i, 0, word, COLOURS["target"])
-        _box(reads, i, -0.8, "weights", COLOURS["plain"])
-        _box(reads, i, -2.8, word, COLOURS["draft" if i else "target"])
-    _box(reads, 0, -3.6, "weights", COLOURS["plain"], width=4)
-    reads.set(xlim=(0, 4), ylim=(-4.1, 1.2))
-    reads.axis("off")
-    return figure
 
 
 def eagle_head() -> Figure:

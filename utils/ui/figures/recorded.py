@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ...decoding import Round, Token, Trace
 from ...errors import DraftlabError
 from .style import COLOURS, tint
-from .tokens import rounds_html, trace_html
+from .tokens import rounds_html
 
 RECORDING = Path(__file__).with_name("recording.json")
 STAMP = {"format": "draftlab-recording", "format_version": 1}
@@ -45,18 +45,16 @@ def _rounds(run: dict[str, Any]) -> list[Round]:
     ]
 
 
-def recorded_trace(upto: int | None = None, method: str = "static") -> display.HTML:
-    """The first `upto` rounds of the recorded prompt: with a fixed K, or the race's own run of "auto"."""
-    if method not in ("static", "auto"):
-        raise DraftlabError(f"method must be static or auto; got {method!r}.")
+def recorded_trace(upto: int | None = None) -> display.HTML:
+    """The first `upto` rounds of the recorded prompt, with a fixed K."""
     recording = load()
-    prefill, *rounds = _rounds(recording["runs"][method])
+    prefill, *rounds = _rounds(recording["runs"]["static"])
     trace = Trace(prefill=prefill, rounds=rounds[:upto])
 
     def piece(token: int) -> str:
         return str(recording["pieces"][str(token)])
 
-    return rounds_html(trace, piece, recording["prompt"]) if method == "static" else trace_html(trace, piece)
+    return rounds_html(trace, piece, recording["prompt"])
 
 
 def _wrap(pieces: Sequence[str]) -> Iterator[tuple[int, int, int, str]]:

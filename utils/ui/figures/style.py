@@ -13,15 +13,12 @@ COLOURS = {
     "forced": "#CC79A7",
     "accepted": "#009E73",
     "rejected": "#D55E00",
-    "corrected": "#0072B2",  # the target's own token, as is the bonus
-    "bonus": "#CC79A7",
     "plain": "#777777",
     "baseline": "#0072B2",  # the target alone
 }
-MARKS = {"accepted": "✓", "rejected": "✗", "corrected": "→", "bonus": "+", "plain": ""}
+MARKS = {"accepted": "✓", "rejected": "✗"}
 # For series that are no concept of their own, such as prompts or formats. No concept is violet or black.
 SERIES = (("#8172B3", "o"), ("#333333", "s"), ("#A58AE0", "^"), ("#333333", "x"), ("#8172B3", "D"))
-HATCHES = ("", "//", "..", "xx", "--", "\\\\")
 
 
 class _Picture(Figure):
@@ -52,12 +49,3 @@ def tint(colour: str, strength: float = 0.25) -> str:
 def literal(text: object) -> str:
     """A reader's text as matplotlib should show it: on one line, and never as mathematics."""
     return str(text).replace("$", r"\$").replace("\n", "↵")
-
-
-def plain_line(ax: Any) -> None:
-    """Mark 1x, and shade the losses under it."""
-    high = ax.get_ylim()[1]
-    ax.axhline(1, color=COLOURS["plain"], linestyle="--", linewidth=1.2)
-    ax.axhspan(0, 1, color=COLOURS["plain"], alpha=0.09, linewidth=0)
-    ax.set_ylim(0, max(high, 1.15))
-    ax.text(0.01, 0.02, "slower than plain decoding", transform=ax.transAxes, color="#555555", fontsize=8)

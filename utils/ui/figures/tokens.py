@@ -1,23 +1,22 @@
 """Generations as coloured text. Model output is escaped, so it stays text."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 
 from IPython.display import HTML
 
-from ...decoding import Token, Trace
-from ...runtimes import Codec, Result
+from ...decoding import Trace
 from .style import COLOURS, MARKS, tint
 
 # Explicit colours read the same in light and dark themes. The classes keep MathJax away from dollar signs.
 _PANEL = (
     '<pre class="tex2jax_ignore mathjax_ignore" style="background:#fff;color:#111;margin:0;padding:8px 12px;'
     "border:1px solid #ccc;font-family:monospace;line-height:1.9;white-space:pre-wrap;overflow-wrap:anywhere;"
-    '{}">{}</pre>'
+    '">{}</pre>'
 )
 # GitHub strips styles, and keeps these.
-_TAGS = {"accepted": "mark", "rejected": "s", "corrected": "b", "bonus": "b", "plain": "span"}
+_TAGS = {"accepted": "mark", "rejected": "s"}
 
 
 def as_text(text: str) -> str:
@@ -26,32 +25,13 @@ def as_text(text: str) -> str:
 
 
 def panel(lines: Sequence[str]) -> HTML:
-    return HTML(_PANEL.format("", "<br>".join(lines)))
+    return HTML(_PANEL.format("<br>".join(lines)))
 
 
 def marked(text: str, colour: str, tag: str, mark: str) -> str:
     body = as_text(text.replace("\n", "↵") if text.strip(" ") else "␣" * len(text))
     style = f"background:{tint(colour)};border-bottom:2px solid {colour};margin-right:2px"
     return f'<span style="{style}"><{tag} style="color:inherit;background:none">{body}</{tag}><sup>{mark}</sup></span>'
-
-
-def _span(text: str, kind: str) -> str:
-    return marked(text, COLOURS[kind], _TAGS[kind], MARKS[kind])
-
-
-def trace_html(trace: Trace, piece: Callable[[int], str], upto: int | None = None) -> HTML:
-    """The first `upto` rounds, one to a line. `piece` turns a token into text."""
-
-    def line(label: str, tokens: list[Token]) -> str:
-        return f"{label:>9}  " + "".join(_span(piece(token.id), token.kind) for token in tokens)
-
-    lines = ["  ".join(_span(kind, kind) for kind in MARKS)]
-    if trace.prefill:
-        lines.append(line("prefill", trace.prefill.settled))
-    for number, r in enumerate(trace.rounds[:upto], 1):
-        rejected = [guess for guess in r.guesses if guess.kind == "rejected"]
-        lines.append(line(f"round {number}", [*r.settled[: r.accepted], *rejected, *r.settled[r.accepted :]]))
-    return panel(lines)
 
 
 def rounds_html(
@@ -76,15 +56,3 @@ def rounds_html(
         spans += [own(piece(token.id)) for token in r.settled[r.accepted :]]
         lines.append(f"{f'round {number}':>11}  {'<wbr>'.join(spans)}")
     return panel(lines)
-
-
-def race_html(results: Mapping[str, Result], codec: Codec, now: float = math.inf) -> HTML:
-    """Side by side, what each generation had written `now` seconds after its start."""
-    panels = []
-    for name, result in results.items():
-        count = sum(time <= now for time in result.times)
-        head = f"<b>{as_text(name)}</b>: {count} tokens in {min(now, result.total_s):.1f} s"
-        head += ", finished" if now >= result.total_s else ""
-        text = as_text(codec.decode(result.token_ids[:count]).rstrip("\N{REPLACEMENT CHARACTER}"))
-        panels.append(_PANEL.format("flex:1;min-width:0;line-height:1.4", f"{head}<br><br>{text}"))
-    return HTML(f'<div style="display:flex;gap:8px">{"".join(panels)}</div>')

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from .model import Array
-from .sampling import Dice
+from utils.decoding.model import Array
+from utils.decoding.sampling import Dice
 
 Outcome = TypeVar("Outcome", bound=Hashable)
 
