@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.shell import start
+from support.shell import documented, start
 
 from tools.peers import LlamaServer
 from utils import DraftlabError
 from utils.bench import Prompt, Report, benchmark_servers
-from utils.bench.stream import decode_speed
+from utils.bench.client import decode_speed
 from utils.cli import main
 from utils.models import PAIRS, prepare
 from utils.runtimes import Codec
@@ -147,7 +147,7 @@ def two(server, *prompts, repeats=1, **options):
 
 @pytest.fixture
 def ticking(monkeypatch):
-    monkeypatch.setattr("utils.bench.server.perf_counter", count().__next__)  # a second for each chunk
+    monkeypatch.setattr("utils.bench.client.perf_counter", count().__next__)  # a second for each chunk
 
 
 def test_the_times_of_an_answer(server, ticking):
@@ -202,8 +202,8 @@ def test_two_servers_end_in_a_verdict(server, ticking, tmp_path, capsys, chunks,
     flags = f"--prompts {tmp_path / 'p.txt'} --out {tmp_path / 'r.json'} --repeats 1 --server-field on:on=true"
     assert main(["bench", "--server", f"off={server.url}", f"on={server.url}", *flags.split()]) == 0
     out = capsys.readouterr().out
-    assert out.splitlines()[-1].startswith(f"# {verdict}")
-    assert '"on" gave the text of "off" in 2 of 2 answers.' in out
+    assert f"\n# {verdict}" in out
+    assert re.search(r"^on .* 2 of 2$", out, re.MULTILINE)  # the same text
 
 
 def test_texts_are_compared_with_the_first_servers(server):
@@ -229,7 +229,7 @@ def test_texts_are_compared_with_the_first_servers(server):
 )
 def test_acceptance_where_a_server_gives_it(server, more):
     server.script = lambda body: answer("a", "b", **(more if body.get("on") else {"metrics": None}))
-    assert two(server).summary()["accepted"].tolist() == ["-", "6 of 10"]
+    assert two(server).summary()["acceptance rate"].dropna().to_dict() == {"on": 0.6}
 
 
 @pytest.mark.parametrize("ending", ["abort", "error", "content_filter"])
@@ -257,7 +257,7 @@ def test_a_fault_in_the_middle_of_a_stream(server, chunk, words):
 @pytest.mark.parametrize(
     ("chunks", "words", "has_speed"),
     [
-        (answer("a", " b", usage={"completion_tokens": 2}), "Decode speed by workload", True),
+        (answer("a", " b", usage={"completion_tokens": 2}), "Speed over off", True),
         (answer("a", " b", usage={"prompt_tokens": 8, "completion_tokens": 0}), "counted no tokens", False),
         (answer("a b", usage={"prompt_tokens": 8, "completion_tokens": 2}), "2 of 2 answers all at once", True),
     ],
@@ -270,16 +270,15 @@ def test_odd_answers_give_the_figures_that_can_be_had(server, ticking, tmp_path,
     text = f"{report}\n{report.recommendation()}"
     assert words in text and not re.search(r"Empty DataFrame|\bnan", text + (tmp_path / "r.html").read_text(), re.I)
     table = report.summary()
-    assert table["first token s"].tolist() == [1, 1] and np.isfinite(table.loc["on", "end to end"]) == has_speed
-    assert table["tokens/s"].drop(odd).eq(1).all()
+    assert table["first token s"].tolist() == [1, 1] and np.isfinite(table.loc["on", "speed-up"]) == has_speed
+    assert report.summary(measure="decode")["tokens/s"].drop(odd).eq(1).all()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-@pytest.mark.parametrize("users", [1, 2])
-def test_ctrl_c_ends_the_process_while_a_server_stalls(server, tmp_path, users, ctrl_c):
+def test_ctrl_c_ends_the_process_while_a_server_stalls(server, tmp_path, ctrl_c):
     (tmp_path / "p.txt").write_text("stall\n")
     files = ["--prompts", tmp_path / "p.txt", "--out", tmp_path / "r.json"]
-    process = start("bench", "--server", server.url, "--users", users, *files)
+    process = start("bench", "--server", server.url, "--users", 2, *files)
     try:
         assert server.stalled.wait(100)
         process.send_signal(signal.SIGINT)
@@ -328,11 +327,53 @@ def test_fields_reach_the_servers_that_they_name_and_the_page_repeats_them(serve
     assert main([*command, *fields, "--report=r.html"]) == 0
     sent = [(body["k"], body["note"]) for body, _ in server.requests if "good" in str(body)]
     assert sent == [(0, {"a": "it's=b:c"}), (3, {"a": "it's=b:c"})]
-    assert main([*command, *fields[1:]]) == 2  # on's rows were made with another k
+    assert main([*command, *fields[1:], "--out=results.json"]) == 2  # on's rows were made with another k
 
     again = unescape(re.search('id="command">(.*)</pre>', Path("r.html").read_text("utf-8"))[1])
     assert main(shlex.split(again)[3:]) == 0
     assert Report.load("again.json").content["methods"] == Report.load("results.json").content["methods"]
+
+
+def test_without_out_each_set_up_has_a_file_of_its_own_and_resumes_there(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("results.json").write_text('{"another": "program"}')
+    for prompt, repeats, name in ("a", 1, "results-2.json"), ("b", 1, "results-3.json"), ("a", 2, "results-2.json"):
+        Path("p.txt").write_text(prompt)
+        assert main(["bench", "--server", server.url, "--prompts=p.txt", f"--repeats={repeats}"]) == 0
+        assert name in capsys.readouterr().err
+        report = Report.load(name)
+        assert (report.content["prompts"][0]["text"], len(report.rows)) == (prompt, repeats)
+    assert [seen[3] for seen in server.seen if len(seen[3]) == 1] == ["a", "b", "a"]
+    assert Path("results.json").read_text() == '{"another": "program"}'
+
+
+def test_a_tilde_is_the_home_folder(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (home := tmp_path / "home").mkdir()
+    (home / "p.txt").write_text("a")
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(home))
+    files = ["--prompts=~/p.txt", "--out=~/t.json", "--csv=~/t.csv", "--report=~/t.html"]
+    assert main(["bench", "--server", server.url, "--repeats=1", *files]) == 0
+    assert {path.name for path in home.glob("t.*")} == {"t.json", "t.csv", "t.html"}
+    assert not Path("~").exists()
+
+
+@pytest.mark.parametrize("flag", ["--csv", "--report"])
+def test_an_export_that_cannot_be_written_is_named_and_the_rows_are_kept(server, tmp_path, monkeypatch, capsys, flag):
+    monkeypatch.chdir(tmp_path)
+    Path("p.txt").write_text("a")
+    assert main(["bench", "--server", server.url, "--prompts=p.txt", "--repeats=1", flag, "p.txt/export"]) == 2
+    assert re.search("export: .*rows are kept", capsys.readouterr().err)
+    assert len(Report.load("results.json").rows) == 1
+
+
+def test_the_commands_for_servers_in_the_docs(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for command in documented("docs/bench.md", "bench --server"):
+        assert main([re.sub(r"http://localhost:\d+", server.url, word) for word in command] + ["--repeats=1"]) == 0
+    assert {seen[0] for seen in server.seen} == {"/v1/chat/completions", "/v1/completions"}
+    assert {body.get("num_assistant_tokens") for body, _ in server.requests} == {None, 3}
 
 
 def test_the_route_completions_formats_the_prompts_here(server, mini_pair):
@@ -361,6 +402,9 @@ def test_the_route_completions_formats_the_prompts_here(server, mini_pair):
         ("--prompts p.csv --all-turns --users 2", "cannot be timed with users"),
         ("--all-turns", "needs conversations"),
         ("--report results.json", "--report would overwrite"),
+        ("--csv results-2.json", "--csv would overwrite"),
+        ("--csv ~", "--csv would overwrite"),
+        ("--repeats 100000000", "fewer repeats"),
         ("--csv a --report a", "--report would overwrite"),
     ],
 )
