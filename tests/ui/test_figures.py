@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
-from PIL import Image
+from PIL import Image, ImageSequence
 from support.shell import ROOT
 
 from tools import record
@@ -15,13 +15,14 @@ from utils import DraftlabError
 from utils.decoding import Round, Token, Trace
 from utils.ui import figures
 from utils.ui.figures import recorded
+from utils.ui.figures.tokens import rounds_html
 
 AWKWARD = ["<s>", "<script>", "$x$", "\n", r"$\frac{$"]
 
 
 def test_awkward_tokens_stay_text():
     tokens = [Token(i, "accepted", "draft") for i in range(5)]
-    html = figures.trace_html(Trace(rounds=[Round(1, tokens, tokens, 0, 0, 0)]), AWKWARD.__getitem__).data
+    html = rounds_html(Trace(rounds=[Round(1, tokens, tokens, 0, 0, 0)]), AWKWARD.__getitem__, "<script>$x$").data
     assert all(shown in html for shown in ("&lt;s&gt;", "&lt;script&gt;", "↵"))
     assert "<script>" not in html and "$x$" not in html
     worst = AWKWARD[4]
@@ -31,7 +32,6 @@ def test_awkward_tokens_stay_text():
         figures.tree(AWKWARD, range(-1, 4)),
         figures.lines(table, worst, worst, worst),
         figures.bars(table, worst, worst),
-        figures.speed_bars(table, title=worst),
     ):
         assert figure._repr_png_().startswith(b"\x89PNG")
 
@@ -74,17 +74,8 @@ def test_the_shipped_recording_is_of_the_default_pair_and_is_what_the_readme_sho
     recording = recorded.load()
     assert recording["pair"] == "smollm2", "Run python -m tools.record"
     shown, drawn = Image.open(ROOT / "docs" / "race.gif"), Image.open(io.BytesIO(recorded.animate(recording, "gif")))
-    assert shown.size == drawn.size
-
-
-def test_bars_say_which_rows_won_without_their_colour():
-    table = pd.DataFrame(
-        [[1, 1, 1], [1.5, 1.4, 1.6], [1.1, 0.9, 1.2], [0.5, 0.4, 0.6]],
-        ["plain", 1, 2, 3],
-        ["speed-up", "lowest", "highest"],
-    )
-    labels = [text.get_text() for text in figures.speed_bars(table, "K").axes[0].texts]
-    assert labels == ["1.00x", "1.50x, won", "1.10x, cannot tell", "0.50x, lost"]
+    shown_ms, drawn_ms = (sum(f.info["duration"] for f in ImageSequence.Iterator(gif)) for gif in (shown, drawn))
+    assert shown_ms == drawn_ms, "Run python -m tools.record"
 
 
 def test_a_recording_is_made_and_replayed_at_its_own_speed(mini_pair, tmp_path, monkeypatch):
@@ -115,3 +106,8 @@ def test_a_recording_is_made_and_replayed_at_its_own_speed(mini_pair, tmp_path, 
     path.write_text(json.dumps(recording | {"format_version": 2}))
     with pytest.raises(DraftlabError, match="no recording that this release reads"):
         figures.recorded_race()
+
+
+def test_the_training_mask_is_two_triangles_and_a_diagonal():
+    dots = [list(line.get_xdata()) for line in figures.training_mask().axes[0].lines if line.get_marker() == "o"]
+    assert dots == [[0], [0, 1], [0, 1, 2], [0, 3], [0, 1, 4], [0, 1, 2, 5]]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DraftlabError
+from ..errors import DraftlabError, ModelFault
 
 Array = NDArray[Any]
 
@@ -57,7 +57,7 @@ def lineage(parents: Sequence[int], node: int) -> list[int]:
 
 def check_logits(logits: Array, whose: str) -> Array:
     if not np.isfinite(logits.max(axis=-1)).all():
-        raise DraftlabError(
+        raise ModelFault(
             f"The {whose}'s logits are NaN or infinite. Its weights may be damaged, or its numbers too large for this "
             "device's precision: convert it again, or pass properties=FULL_PRECISION."
         )
@@ -225,13 +225,3 @@ class Trace:
         """The papers' acceptance rate: accepted over judged. Guesses after a rejection are never judged."""
         judged = self.accepted + sum(r.missed for r in self.rounds)
         return self.accepted / judged if judged else float("nan")
-
-    @property
-    def block_efficiency(self) -> float:
-        """Tokens gained for each target pass."""
-        return sum(len(r.settled) for r in self.rounds) / len(self.rounds) if self.rounds else float("nan")
-
-    @classmethod
-    def pooled(cls, traces: Sequence["Trace"]) -> "Trace":
-        """The rounds of several generations, for rates over all of them."""
-        return cls(rounds=[r for trace in traces for r in trace.rounds])

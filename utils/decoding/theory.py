@@ -1,4 +1,4 @@
-"""What speculation should gain, by formula (Leviathan et al.) and by replaying a recorded generation."""
+"""What speculation should gain, found by replaying a recorded generation and pricing its rounds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +7,9 @@ from itertools import pairwise
 from .drafters import Drafter
 from .lookahead import Lookahead
 from .loop import decode
-from .model import Costs, Guess, Model, Proposal, Trace, logits_after
+from .model import Costs, Guess, Model, Trace, logits_after
 from .sampling import softmax
 from .toys import ToyModel
-
-
-def tokens_per_round(alpha: float, k: int) -> float:
-    return sum(alpha**i for i in range(k + 1))
 
 
 @dataclass(frozen=True)
@@ -23,29 +19,11 @@ class Recording:
     hits: Sequence[bool]
     confidence: Sequence[float]
 
-    def run_from(self, position: int) -> int:
-        """How many guesses in a row would be accepted from here."""
-        rest = self.hits[position:]
-        return next((i for i, hit in enumerate(rest) if not hit), len(rest))
-
 
 def record(draft: Model, prompt: Sequence[int], answer: Sequence[int]) -> Recording:
     """One pass of the draft over the target's greedy answer."""
     logits = logits_after(draft, [*prompt, *answer[:-1]], rows=len(answer))
     return Recording((logits.argmax(axis=1) == list(answer)).tolist(), softmax(logits).max(axis=1).tolist())
-
-
-class Oracle(Lookahead):
-    """Knows the recording, so it makes exactly the guesses that will be accepted."""
-
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-
-    def propose(self, text: list[int], room: int) -> Proposal | Sequence[Guess]:
-        return super().propose(text, min(room, self.recording.run_from(len(text) - 1)))
-
-    def wants_more(self, guesses: Sequence[Guess]) -> bool:
-        return True
 
 
 class _Playback(Drafter):

@@ -41,7 +41,7 @@ def the_idea() -> Figure:
         _box(ax, i, -2.2, word, COLOURS["draft"])
         _box(ax, i, -4.6, f"{word} {MARKS[kind]}", COLOURS[kind])
     for i, word in enumerate(choices[:4]):
-        _box(ax, i, -5.6, word if i < 3 else f"→ {word}", COLOURS["accepted" if i < 3 else "corrected"])
+        _box(ax, i, -5.6, word if i < 3 else f"→ {word}", COLOURS["accepted" if i < 3 else "target"])
     ax.set(xlim=(-4.5, 6.1), ylim=(-6.1, 1.4))
     ax.axis("off")
     return figure
@@ -71,32 +71,6 @@ def _beside(ax: Any, notes: Sequence[str]) -> None:
     right.spines[:].set_visible(False)
 
 
-def one_pass() -> Figure:
-    """Why one pass checks several guesses: none can see ahead, and all share one reading of the weights."""
-    figure, (mask, reads) = canvas(2, height=3.4, width=9.5, width_ratios=(1, 1.15))
-    words, following = ["The", "cat", "sat", "on", "the"], ["sat", "on", "the", "mat"]
-    _mask(
-        mask,
-        ["The\n(cached)", *words[1:]],
-        [words[1], *(f"guess: {word}" for word in words[2:])],
-        [range(i + 2) for i in range(4)],
-    )
-    _beside(mask, [f"→ {word}" for word in following])
-    mask.set_title("The causal mask: no token sees ahead,\nso each predicts as if it were the last", fontsize=11)
-
-    reads.set_title("A pass reads every weight from memory,\nhowever many tokens it holds", fontsize=11)
-    reads.text(0.04, 0.6, "Four passes: the weights are read four times", weight="bold", fontsize=9.5)
-    reads.text(0.04, -2.2, "One pass: they are read once", weight="bold", fontsize=9.5)
-    for i, word in enumerate(words[1:]):
-        _box(reads, i, 0, word, COLOURS["target"])
-        _box(reads, i, -0.8, "weights", COLOURS["plain"])
-        _box(reads, i, -2.8, word, COLOURS["draft" if i else "target"])
-    _box(reads, 0, -3.6, "weights", COLOURS["plain"], width=4)
-    reads.set(xlim=(0, 4), ylim=(-4.1, 1.2))
-    reads.axis("off")
-    return figure
-
-
 def eagle_head() -> Figure:
     """From the target's states and the newest token to a guess."""
     figure, ax = canvas(height=2.9, width=9.5)
@@ -114,6 +88,24 @@ def eagle_head() -> Figure:
     ax.text(4.7, 1.1, "for the next guess, its own state replaces the fused one", ha="center", fontsize=9)
     ax.set(xlim=(0, 8.7), ylim=(-1.1, 1.4))
     ax.axis("off")
+    return figure
+
+
+def training_mask() -> Figure:
+    """What each of a head's steps may see, when it practises a round at each of three words."""
+    figure, ax = canvas(height=3.5, width=8.5)
+    words = ["The", "cat", "sat", "on", "the", "mat"]
+    steps = ["A1", "B1", "C1", "A2", "B2", "C2"]
+    sees = [[*range(i + 1)] for i in range(3)]
+    sees += [[*range(i + 1), i + 3] for i in range(3)]
+    notes = [f"the target's state at “{words[i]}”, and “{words[i + 1]}”  →  {words[i + 2]}" for i in range(3)]
+    notes += [f"its own state from {steps[i]}, and “{words[i + 2]}”  →  {words[i + 3]}" for i in range(3)]
+    _mask(ax, steps, steps, sees)
+    _beside(ax, notes)
+    ax.axhline(2.5, color="#555555", linewidth=1)
+    ax.axvline(2.5, color="#555555", linewidth=1)
+    ax.set(ylabel="this step", title="The training mask")
+    ax.text(1.02, 1.03, "What the step is given  →  what it should guess", transform=ax.transAxes, weight="bold")
     return figure
 
 
