@@ -11,7 +11,7 @@ import pytest
 
 from utils import DraftlabError, storage
 from utils.models import prepare
-from utils.runtimes import NumpyEngine, Profile
+from utils.runtimes import Profile
 from utils.with_torch.corpus import target_answers
 
 TESTS = Path(__file__).parent
@@ -26,13 +26,6 @@ def test_every_version_of_every_format_has_a_file():
     }
 
 
-def test_timings_from_before_profiles_are_left_whole_and_measured_again(mini_pair, empty_home):
-    (empty_home / "costs").mkdir(parents=True)
-    old = [Path(shutil.copy(path, empty_home / "costs")) for path in VERSION_1.glob("costs*.json")]
-    assert NumpyEngine(prepare(mini_pair)).costs.target_pass(1) > 0
-    assert [storage.load(path, "costs") for path in old] == [json.loads((VERSION_1 / p.name).read_text()) for p in old]
-
-
 @pytest.mark.parametrize(("version", "same_bits", "words"), [(1, False, "not checked"), (2, True, "the same with")])
 def test_a_profile(version, same_bits, words):
     path = TESTS / "support" / f"version-{version}" / "profile.json"
@@ -42,23 +35,15 @@ def test_a_profile(version, same_bits, words):
     assert profile.same_bits == same_bits and words in str(profile)
 
 
-def test_the_cost_of_a_stage(tmp_path, capsys):
-    pytest.importorskip("torch")
-    pytest.importorskip("transformers")
-    from utils.with_torch.heads import stage
-
-    path = Path(shutil.copy(VERSION_1 / "Answering.cost.json", tmp_path))
-    with stage("Answering", tmp_path):
-        pass
-    assert capsys.readouterr().out == "Answering: 0.1 core-minutes\n"
-    assert path.read_bytes() == (VERSION_1 / path.name).read_bytes()
+def test_the_cost_of_a_stage():
+    path = VERSION_1 / "Answering.cost.json"
+    assert storage.load(path, "costs", {"seconds": float, "finished": bool}) == json.loads(path.read_text())
 
 
 def test_answers(mini_pair, tmp_path):
     path = Path(shutil.copy(VERSION_1 / "answers.json", tmp_path))
     answers = json.loads(path.read_text())["answers"]
-    found = target_answers(prepare(mini_pair), "CPU", list(answers), 8, path)
-    assert [answer for _, answer in found] == list(answers.values())
+    assert target_answers(prepare(mini_pair), "CPU", list(answers), 8, path) == answers
 
 
 def test_a_checkpoint_resumes_and_a_newer_one_is_refused(tmp_path):

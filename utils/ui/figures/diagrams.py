@@ -41,7 +41,7 @@ def the_idea() -> Figure:
         _box(ax, i, -2.2, word, COLOURS["draft"])
         _box(ax, i, -4.6, f"{word} {MARKS[kind]}", COLOURS[kind])
     for i, word in enumerate(choices[:4]):
-        _box(ax, i, -5.6, word if i < 3 else f"→ {word}", COLOURS["accepted" if i < 3 else "corrected"])
+        _box(ax, i, -5.6, word if i < 3 else f"→ {word}", COLOURS["accepted" if i < 3 else "target"])
     ax.set(xlim=(-4.5, 6.1), ylim=(-6.1, 1.4))
     ax.axis("off")
     return figure
@@ -71,32 +71,6 @@ def _beside(ax: Any, notes: Sequence[str]) -> None:
     right.spines[:].set_visible(False)
 
 
-def one_pass() -> Figure:
-    """Why one pass checks several guesses: none can see ahead, and all share one reading of the weights."""
-    figure, (mask, reads) = canvas(2, height=3.4, width=9.5, width_ratios=(1, 1.15))
-    words, following = ["The", "cat", "sat", "on", "the"], ["sat", "on", "the", "mat"]
-    _mask(
-        mask,
-        ["The\n(cached)", *words[1:]],
-        [words[1], *(f"guess: {word}" for word in words[2:])],
-        [range(i + 2) for i in range(4)],
-    )
-    _beside(mask, [f"→ {word}" for word in following])
-    mask.set_title("The causal mask: no token sees ahead,\nso each predicts as if it were the last", fontsize=11)
-
-    reads.set_title("A pass reads every weight from memory,\nhowever many tokens it holds", fontsize=11)
-    reads.text(0.04, 0.6, "Four passes: the weights are read four times", weight="bold", fontsize=9.5)
-    reads.text(0.04, -2.2, "One pass: they are read once", weight="bold", fontsize=9.5)
-    for i, word in enumerate(words[1:]):
-        _box(reads, i, 0, word, COLOURS["target"])
-        _box(reads, i, -0.8, "weights", COLOURS["plain"])
-        _box(reads, i, -2.8, word, COLOURS["draft" if i else "target"])
-    _box(reads, 0, -3.6, "weights", COLOURS["plain"], width=4)
-    reads.set(xlim=(0, 4), ylim=(-4.1, 1.2))
-    reads.axis("off")
-    return figure
-
-
 def eagle_head() -> Figure:
     """From the target's states and the newest token to a guess."""
     figure, ax = canvas(height=2.9, width=9.5)
@@ -117,38 +91,62 @@ def eagle_head() -> Figure:
     return figure
 
 
-def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = (), with_mask: bool = True) -> Figure:
-    """A tree of guesses, beside its attention mask and positions.
+def training_mask() -> Figure:
+    """What each of a head's steps may see, when it practises a round at each of three words."""
+    figure, ax = canvas(height=3.5, width=8.5)
+    words = ["The", "cat", "sat", "on", "the", "mat"]
+    steps = ["A1", "B1", "C1", "A2", "B2", "C2"]
+    sees = [[*range(i + 1)] for i in range(3)]
+    sees += [[*range(i + 1), i + 3] for i in range(3)]
+    notes = [f"the target's state at “{words[i]}”, and “{words[i + 1]}”  →  {words[i + 2]}" for i in range(3)]
+    notes += [f"its own state from {steps[i]}, and “{words[i + 2]}”  →  {words[i + 3]}" for i in range(3)]
+    _mask(ax, steps, steps, sees)
+    _beside(ax, notes)
+    ax.axhline(2.5, color="#555555", linewidth=1)
+    ax.axvline(2.5, color="#555555", linewidth=1)
+    ax.set(ylabel="this step", title="The training mask")
+    ax.text(1.02, 1.03, "What the step is given  →  what it should guess", transform=ax.transAxes, weight="bold")
+    return figure
 
-    A parent is an earlier guess's index, or -1 for the settled text. `kept` holds the accepted guesses' indices.
+
+def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = (), with_mask: bool = True) -> Figure:
+    """A tree of tokens, beside its attention mask and positions.
+
+    The first token is the root, whose parent is -1. Any other's parent is the index of an earlier token.
+    `kept` holds the indices of the accepted path.
     """
     count = len(labels)
-    if not count or len(parents) != count or any(not -1 <= parent < i for i, parent in enumerate(parents)):
-        raise DraftlabError("A tree needs labels, and a parent for each: -1, or the index of an earlier label.")
-    paths: dict[int, list[int]] = {-1: [-1]}
-    for i, parent in enumerate(parents):
-        paths[i] = [*paths[parent], i]
-    leaves = sorted(path for i, path in paths.items() if i not in parents)
-    lane = {i: min(y for y, leaf in enumerate(leaves) if i in leaf) for i in paths}
-    depth = {i: len(path) - 1 for i, path in paths.items()}
-    names = [literal(label) for label in labels]
+    if len(parents) != count or list(parents[:1]) != [-1] or any(not 0 <= parents[i] < i for i in range(1, count)):
+        raise DraftlabError("A tree needs a parent for each label: -1 for the first, and an earlier index after it.")
+    paths = [[0]]
+    for i in range(1, count):
+        paths.append([*paths[parents[i]], i])
+    leaves = sorted(path for i, path in enumerate(paths) if i not in parents)
+    lane = [min(y for y, leaf in enumerate(leaves) if i in leaf) for i in range(count)]
+    depth = [len(path) - 1 for path in paths]
+    names = [literal(label.strip(" ") or "␣") for label in labels]
 
-    figure, _ = canvas(1 + with_mask, height=max(2.8, 1.4 + 0.3 * (count if with_mask else len(leaves))), width=9.5)
-    ax, mask = figure.axes[0], figure.axes[-1]
-    _box(ax, 0, 0, "text", COLOURS["target"])
-    for i, parent in enumerate(parents):
-        x, is_kept = 1.3 * depth[i], i in kept
-        colour = COLOURS["accepted" if is_kept else "draft"]
-        corners = [x - 0.34, x - 0.15, x - 0.15, x + 0.04], [lane[parent], lane[parent], lane[i], lane[i]]
-        ax.plot(*corners, color=colour if is_kept else "#999999", lw=2.5 if is_kept else 1, zorder=2 + is_kept)
-        _box(ax, x, lane[i], f"{names[i]} {MARKS['accepted']}" if is_kept else names[i], colour)
-    margin = max(0.5, (5 - len(leaves)) / 2)
-    ax.set(title="The guesses", xlim=(0, 1.3 * max(depth.values()) + 1), ylim=(len(leaves) - 1 + margin, -margin))
+    if with_mask:
+        figure, _ = canvas(2, height=max(2.8, 1.4 + 0.3 * count), width=9.5)
+    else:
+        figure, _ = canvas(height=0.3 + 0.55 * len(leaves), width=1.6 * (max(depth) + 1))
+    ax = figure.axes[0]
+    _box(ax, 0, 0, names[0], COLOURS["target"])
+    for i in range(1, count):
+        x = 1.3 * depth[i]
+        corners = [x - 0.34, x - 0.15, x - 0.15, x + 0.04], [lane[parents[i]], lane[parents[i]], lane[i], lane[i]]
+        kind = "accepted" if i in kept else "rejected" if kept else "draft"
+        line = {"color": COLOURS[kind], "lw": 2.5, "zorder": 3} if i in kept else {"color": "#999999", "lw": 1}
+        ax.plot(*corners, **line)
+        _box(ax, x, lane[i], f"{names[i]} {MARKS.get(kind, '')}".strip(), COLOURS[kind])
+    margin = max(0.5, (5 - len(leaves)) / 2) if with_mask else 0.5
+    ax.set(xlim=(0, 1.3 * max(depth) + 1), ylim=(len(leaves) - 1 + margin, -margin))
     ax.axis("off")
-    if not with_mask:
-        return figure
-    _mask(mask, ["text", *names], names, [[node + 1 for node in paths[i]] for i in range(count)])
-    _beside(mask, [f"position +{depth[i]}" for i in range(count)])
-    mask.tick_params(axis="x", labelrotation=45 if count < 10 else 90)
-    mask.set_title("Each sees the text and its own branch")
+    if with_mask:
+        mask = figure.axes[1]
+        _mask(mask, names, names, paths)
+        _beside(mask, [f"position +{steps}" for steps in depth])
+        mask.tick_params(axis="x", labelrotation=0 if count < 7 else 90)
+        mask.set_title("The mask: each sees its own branch")
+        ax.set_title("The root and the guesses")
     return figure
