@@ -1,6 +1,7 @@
 """Notebooks 12 to 14: their code is right, their answers run, and their prose fits their outputs."""
 
 import gc
+import json
 import re
 from itertools import pairwise, product
 from types import SimpleNamespace
@@ -101,3 +102,11 @@ def test_the_answers_on_trees(monkeypatch):
     gaps = np.array(re.findall(r"up to (\S+)", positions), float)
     assert gaps[2:].min() > 10 * gaps[:2].max()
     assert "passes with rivals" in passes
+
+
+def test_the_answer_through_the_server_is_json_and_mostly_guessed(monkeypatch):
+    (printed,) = printed_by_answers(12, monkeypatch)
+    text, counts = printed.split("\n\n[")
+    tokens, guessed = map(int, re.findall(r"\d+", counts))
+    assert json.loads(text).keys() == {"country", "is_the_capital"}
+    assert guessed > tokens / 2
