@@ -23,7 +23,10 @@ HELLO = [{"role": "user", "content": "the quick brown fox"}]
 
 @pytest.fixture(scope="module")
 def fixed_timings():
-    """Here calibration is the real one."""
+    """Here profiles go to their real place. The tests that ask for `timings` also measure real costs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(calibration, "measure_costs", lambda target, draft: Costs((1e-3, 1.1e-3), (1e-4, 1.1e-4)))
+        yield
 
 
 @pytest.fixture
@@ -34,7 +37,7 @@ def models(mini_pair, empty_home):
 @pytest.fixture
 def timings(monkeypatch):
     """One entry for each time that the costs are measured."""
-    seen, real = [], calibration.measure_costs
+    seen, real = [], passes.measure_costs
     monkeypatch.setattr(calibration, "measure_costs", lambda *args: seen.append(args) or real(*args))
     return seen
 
@@ -113,7 +116,7 @@ def test_only_a_stored_profile_that_is_far_too_slow_is_made_again(models, monkey
     assert len(calls) == measured
 
 
-def test_calibrating_leaves_a_conversations_cache_alone(models):
+def test_calibrating_leaves_a_conversations_cache_alone(models, timings):
     engine = NumpyEngine(models)
     first = engine.generate(HELLO, Settings(max_new_tokens=4))
     calibrate(models, refresh=True)

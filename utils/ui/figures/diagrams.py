@@ -136,10 +136,10 @@ def tree(labels: Sequence[str], parents: Sequence[int], kept: Collection[int] = 
         x = 1.3 * depth[i]
         corners = [x - 0.34, x - 0.15, x - 0.15, x + 0.04], [lane[parents[i]], lane[parents[i]], lane[i], lane[i]]
         kind = "accepted" if i in kept else "rejected" if kept else "draft"
-        line: dict[str, Any] = (
-            {"color": COLOURS[kind], "lw": 2.5, "zorder": 3} if i in kept else {"color": "#999999", "lw": 1}
-        )
-        ax.plot(*corners, **line)
+        if i in kept:
+            ax.plot(*corners, color=COLOURS[kind], lw=2.5, zorder=3)
+        else:
+            ax.plot(*corners, color="#999999", lw=1)
         _box(ax, x, lane[i], f"{names[i]} {MARKS.get(kind, '')}".strip(), COLOURS[kind])
     margin = max(0.5, (5 - len(leaves)) / 2) if with_mask else 0.5
     ax.set(xlim=(0, 1.3 * max(depth) + 1), ylim=(len(leaves) - 1 + margin, -margin))
