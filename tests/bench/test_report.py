@@ -73,7 +73,7 @@ def test_changes_of_text_are_counted_against_the_baseline_and_against_stock():
         for row in found.content["rows"]
     ]
     advice = Report(found.content | {"rows": rows}).recommendation()
-    assert "plain on none of 3" in advice and "stock on 2 of 3" in advice
+    assert "the same as that of plain, in 3" in advice and "stock on 2 of 3" in advice
 
 
 def test_speeds_and_speedups_agree_when_the_pace_drifts_and_repeats_differ():

@@ -155,8 +155,11 @@ def _losses(report: Speeds, method: str, over: str) -> Iterator[str]:
         return
     workload, index = ratios.idxmin()
     worst = f"Its worst was {ratios.min():.2f}x, on number {index + 1} ({workload})."
-    losses = (ratios < 1).sum() or "none"
-    yield f"It was slower than {over} on {losses} of {counted(len(ratios), unit(report))}. {worst}"
+    prompts = counted(len(ratios), unit(report))
+    if losses := (ratios < 1).sum():
+        yield f"It was slower than {over} on {losses} of {prompts}. {worst}"
+    else:
+        yield f"It was never slower than {over}, in {prompts}. {worst}"
 
 
 def _changes_of_text(report: Speeds, method: str, over: str) -> Iterator[str]:
@@ -167,8 +170,11 @@ def _changes_of_text(report: Speeds, method: str, over: str) -> Iterator[str]:
         same = report.same_text(method, other)
         if same.empty:
             continue
-        changed = (~same).sum() or "none"
-        line = f"Its text differed from that of {other} on {changed} of {counted(len(same), unit(report))}."
+        prompts = counted(len(same), unit(report))
+        if same.all():
+            line = f"Its text was the same as that of {other}, in {prompts}."
+        else:
+            line = f"Its text differed from that of {other} on {(~same).sum()} of {prompts}."
         precision = _other_target(report, method)
         if other == "stock" and precision:
             line += f" It runs the {precision} target, which is a slightly different model."

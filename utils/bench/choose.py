@@ -34,8 +34,7 @@ def resolve_precision(models: LocalPair, device: str, precision: str = "fastest"
         say(f"Using the ordinary target: the integer one runs at {gain:.2f}x its speed here.")
         return "ordinary"
     say(
-        f"Using the integer target, whose passes over 1 and 3 tokens average {gain:.2f}x as fast here. It is a "
-        "quantisation and changes the model slightly: the command `quality` shows how much, and precision "
-        "`ordinary` turns it off."
+        f"Using the integer target, whose passes are {gain:.2f}x as fast here. It is a quantisation, and changes the "
+        'model slightly. The precision "ordinary" turns it off.'
     )
     return "integer"

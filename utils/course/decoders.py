@@ -11,12 +11,12 @@ import pandas as pd
 
 from ..decoding.model import Array, Model
 from ..devices import resolve_device
-from ..errors import DraftlabError, check_count
+from ..errors import DraftlabError
 from ..models import Pair, prepare
 from ..runtimes import Codec
 from ..runtimes.caches.loading import load_model
 from ..stopping import TIMING_KEPT, stoppable
-from ..timing import interleave
+from .measure import check_race, race, speed_columns
 
 Round = tuple[Sequence[Any], Sequence[int]]  # the guesses, and the tokens that joined the text
 Method = Callable[[str], Iterable[Round]]  # from a prompt to its passes, each yielded as it ends
@@ -59,26 +59,25 @@ class _Run(NamedTuple):
     speed: float
 
 
-def _run(method: Method, prompt: str, kind: str) -> _Run:
+def _run(method: Method, prompt: str) -> _Run:
     passes, times = [], []
     for _, new in method(prompt):
         passes.append(new)
         times.append(perf_counter())
     if len(passes) < 2:
-        raise DraftlabError(f"The answer to {kind!r} is too short to time. Ask for a longer one, or raise TOKENS.")
+        raise DraftlabError(
+            f"The answer to {prompt!r:.60} is too short to time. Ask for a longer one, or raise TOKENS."
+        )
     tokens = [token for new in passes for token in new]
     later = len(tokens) - len(passes[0])
     return _Run(tokens, len(passes), later / (times[-1] - times[0]))
 
 
-def _row(runs: Sequence[Any], baseline: Sequence[Any]) -> dict[str, Any]:
+def _row(runs: Sequence[_Run], baseline: Sequence[_Run], _: str) -> dict[str, Any]:
     speeds = np.array([run.speed for run in runs])
     baseline_speeds = np.array([run.speed for run in baseline])
     return {
-        "tokens/s": np.median(speeds),
-        "speed-up": np.median(speeds) / np.median(baseline_speeds),
-        "lowest": min(speeds / baseline_speeds),
-        "highest": max(speeds / baseline_speeds),
+        **speed_columns(speeds, baseline_speeds),
         "tokens a pass": len(runs[0].tokens) / runs[0].passes,
         "same text": all(run.tokens == baseline[0].tokens for run in runs),
     }
@@ -87,18 +86,9 @@ def _row(runs: Sequence[Any], baseline: Sequence[Any]) -> dict[str, Any]:
 @stoppable(TIMING_KEPT)
 def time_decoders(methods: Mapping[str, Method], prompts: Mapping[str, str], repeats: int = 3) -> pd.DataFrame:
     """As `time_methods`, for methods that yield each pass's guesses and new tokens. The first pass is not timed."""
-    check_count("repeats", repeats)
-    texts = list(prompts.values()) if isinstance(prompts, Mapping) else []
-    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
-        raise DraftlabError('prompts must give a name to each prompt, as in {"story": "Tell me a story."}.')
-    if not methods:
-        raise DraftlabError("methods is empty. Give a function for each method, with the baseline first.")
+    check_race(methods, prompts, repeats)
+    first_prompt = next(iter(prompts.values()))
     for method in methods.values():
-        list(islice(method(texts[0]), 3))  # to warm it up
-    runs: dict[tuple[str, str], Callable[[], Any]] = {
-        (kind, name): partial(_run, methods[name], prompts[kind], kind) for kind in prompts for name in methods
-    }
-    results = interleave(runs, repeats)
-    baseline = next(iter(methods))
-    rows = {(kind, name): _row(results[kind, name], results[kind, baseline]) for kind, name in runs}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["prompt", "method"])
+        list(islice(method(first_prompt), 3))  # to warm it up
+    timed = {name: partial(_run, method) for name, method in methods.items()}
+    return race(timed, prompts, repeats, _row)

@@ -23,19 +23,44 @@ def _speeds(results: list[Any], kind: str) -> np.ndarray:
     return speeds
 
 
-def _row(results: list[Any], baseline: list[Any], kind: str) -> dict[str, Any]:
-    speeds, baseline_speeds = _speeds(results, kind), _speeds(baseline, kind)
-    first = results[0]
-    has_draft = hasattr(first.extended_perf_metrics, "get_draft_acceptance_rate")
+def speed_columns(speeds: np.ndarray, baseline_speeds: np.ndarray) -> dict[str, Any]:
     return {
         "tokens/s": np.median(speeds),
         "speed-up": np.median(speeds) / np.median(baseline_speeds),
         "lowest": min(speeds / baseline_speeds),
         "highest": max(speeds / baseline_speeds),
+    }
+
+
+def _row(results: list[Any], baseline: list[Any], kind: str) -> dict[str, Any]:
+    first = results[0]
+    has_draft = hasattr(first.extended_perf_metrics, "get_draft_acceptance_rate")
+    return {
+        **speed_columns(_speeds(results, kind), _speeds(baseline, kind)),
         "acceptance rate": first.extended_perf_metrics.get_draft_acceptance_rate() if has_draft else np.nan,
         "tokens a pass": np.mean(first.perf_metrics.raw_metrics.m_batch_sizes),
         "same text": all(result.texts == baseline[0].texts for result in results),
     }
+
+
+def check_race(methods: Mapping[str, Any], prompts: Mapping[str, str], repeats: int) -> None:
+    check_count("repeats", repeats)
+    texts = list(prompts.values()) if isinstance(prompts, Mapping) else []
+    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+        raise DraftlabError('prompts must give a name to each prompt, as in {"story": "Tell me a story."}.')
+    if not methods:
+        raise DraftlabError("methods is empty. Give a function for each method, with the baseline first.")
+
+
+def race(
+    methods: Mapping[str, Method], prompts: Mapping[str, str], repeats: int, row: Callable[..., dict[str, Any]]
+) -> pd.DataFrame:
+    """Take turns. `row` is given a method's results on one prompt, the baseline's, and the prompt's name."""
+    runs = {(kind, name): partial(methods[name], prompts[kind]) for kind in prompts for name in methods}
+    results = interleave(runs, repeats)
+    baseline = next(iter(methods))
+    rows = {(kind, name): row(results[kind, name], results[kind, baseline], kind) for kind, name in runs}
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["prompt", "method"])
 
 
 @stoppable(TIMING_KEPT)
@@ -45,20 +70,11 @@ def time_methods(methods: Mapping[str, Method], prompts: Mapping[str, str], repe
     There is a row for each prompt and method. Speeds are medians, and leave out the first token. "lowest" and
     "highest" are the extremes of the speed-up within one repeat.
     """
-    check_count("repeats", repeats)
-    texts = list(prompts.values()) if isinstance(prompts, Mapping) else []
-    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
-        raise DraftlabError('prompts must give a name to each prompt, as in {"story": "Tell me a story."}.')
-    if not methods:
-        raise DraftlabError("methods is empty. Give a function for each method, with the baseline first.")
+    check_race(methods, prompts, repeats)
     for name, method in methods.items():
         if not hasattr(method("Say hello."), "perf_metrics"):
             raise DraftlabError(f"{name} returned no metrics. Give generate a list, as in generate([prompt], ...).")
-    runs = {(kind, name): partial(methods[name], prompts[kind]) for kind in prompts for name in methods}
-    results = interleave(runs, repeats)
-    baseline = next(iter(methods))
-    rows = {(kind, name): _row(results[kind, name], results[kind, baseline], kind) for kind, name in runs}
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["prompt", "method"])
+    return race(methods, prompts, repeats, _row)
 
 
 @stoppable(TIMING_KEPT)
