@@ -213,7 +213,7 @@ import signal, sys, threading
 from utils import cli
 from utils.runtimes import genai
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits none
-genai.generate = lambda *args: print("reading", flush=True) or threading.Event().wait()
+genai._generate_and_tally = lambda *args: print("reading", flush=True) or threading.Event().wait()
 sys.exit(cli.main(sys.argv[1:]))
 """
 

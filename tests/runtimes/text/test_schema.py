@@ -367,4 +367,4 @@ def test_the_tools_run(mini_pair, tmp_path, capsys):
     flags = [f"--pair={mini_pair}", f"--prompts={tmp_path / 'p.jsonl'}", f"--out={tmp_path / 'r.out'}"]
     schema_speed.main([*flags, "--precision=ordinary", "--methods", "plain", "forced", "auto"])
     out = capsys.readouterr().out
-    assert "forced over plain (forced tokens)" in out and out.count("1 valid, 1 with plain's tokens") == 3
+    assert "forced over plain: forced tokens" in out and out.count("1 valid, 1 with plain's tokens") == 3
