@@ -20,7 +20,7 @@ def no_overrides(empty_home, monkeypatch):
 
 
 def test_version_1_choices_open(empty_home):
-    shutil.copy(VERSION_1 / "storage.json", empty_home)
+    shutil.copy(VERSION_1 / "choices.json", empty_home)
     assert (storage.preferred("pair"), storage.preferred("device")) == ("gpt2", "GPU.1")
 
 
@@ -35,7 +35,7 @@ def test_a_version_1_model_is_found_without_the_hub(empty_home):
 @pytest.mark.parametrize("content", [[], {"choices": 3}, {"choices": ["gpt2"]}, {"choices": {"pair": 3}}])
 def test_choices_of_the_wrong_shape_give_the_default_and_are_rebuilt(empty_home, content):
     stamp = {"format": "draftlab-choices", "format_version": 1}
-    (empty_home / "storage.json").write_text(json.dumps(content and stamp | content))
+    (empty_home / "choices.json").write_text(json.dumps(content and stamp | content))
     assert storage.preferred("pair") == "smollm2"
     storage.remember("pair", "tiny")
     assert storage.preferred("pair") == "tiny"
@@ -52,8 +52,9 @@ def test_a_choice_that_cannot_be_saved_stops_nothing(empty_home):
     "make", [lambda path: path.write_text("new"), lambda path: path.mkdir()], ids=["file", "folder"]
 )
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path, make):
-    (tmp_path / "kept").write_text("old")
-    with pytest.raises(KeyboardInterrupt), storage.replacing(tmp_path / "kept") as partial:
+    (folder := tmp_path / "folder").mkdir()
+    (folder / "kept").write_text("old")
+    with pytest.raises(KeyboardInterrupt), storage.replacing(folder / "kept") as partial:
         make(partial)
         raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("kept", "old")]
+    assert [(path.name, path.read_text()) for path in folder.iterdir()] == [("kept", "old")]

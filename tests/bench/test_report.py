@@ -10,7 +10,7 @@ import openvino as ov
 import pandas as pd
 import pytest
 from support.shell import ROOT
-from utils.handoff.choice import from_results
+from utils.handoff.best_k import from_results
 
 from utils import DraftlabError
 from utils.bench import Report, benchmark

@@ -22,6 +22,7 @@ from utils.runtimes import (
     choice,
     run_pipeline,
 )
+from utils.runtimes.caches.pages import FEW_KERNELS
 from utils.runtimes.genai import _Relay
 from utils.runtimes.profile import calibration
 
@@ -85,7 +86,7 @@ def test_the_readers_own_scheduler_and_backend_are_kept(mini_pair, loads):
     own.enable_prefix_caching = True
     assert GenAIEngine(models, properties={"scheduler_config": own}).generate("fox", SHORT).reused_tokens is None
     assert GenAIEngine(models, properties={"ATTENTION_BACKEND": "SDPA"}).generate("fox", SHORT).reused_tokens == 0
-    assert loads == [{"scheduler_config": own}, {"ATTENTION_BACKEND": "SDPA"}]
+    assert loads == [FEW_KERNELS | {"scheduler_config": own}, FEW_KERNELS | {"ATTENTION_BACKEND": "SDPA"}]
 
 
 @pytest.mark.parametrize("name", ["eos", "bos", "pad"])
@@ -117,8 +118,8 @@ def test_an_interrupt_while_the_prompt_is_read_says_what_it_waits_for(mini_pair,
 
     models, told, said = prepare(mini_pair), threading.Event(), []
     real = genai.LLMPipeline(models.target, "CPU")
-    monkeypatch.setattr(genai, "PATIENCE_S", 0.01)
-    monkeypatch.setattr(genai, "say", lambda message: (said.append(message), told.set()))
+    monkeypatch.setattr("utils.runtimes.genai.PATIENCE_S", 0.01)
+    monkeypatch.setattr("utils.runtimes.genai.say", lambda message: (said.append(message), told.set()))
     monkeypatch.setattr(_Relay, "arrivals", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run_pipeline(SlowReader(), Codec(models), "fox", genai.GenerationConfig(max_new_tokens=8))

@@ -108,6 +108,6 @@ def test_the_speed_tool(twins, capsys):
     sizes = ["--prompts=2", "--repeats=2", "--max-new-tokens=16", "--requests=5"]
     serve_speed.main(["--pair", twins.pair.name, "--method=plain", *sizes])
     out = capsys.readouterr().out
-    assert re.search(r"Ratio: [\d.]+ \(95% interval: [\d.]+ to [\d.]+\)", out)
+    assert re.search(r"Ratio: [\d.]+x \(95% interval [\d.]+ to [\d.]+\)", out)
     assert "the same in 4 of 4" in out
     assert re.search(r"after request 5: [\d.]+ MB", out)
