@@ -64,10 +64,13 @@ def candidates(folder: Path, device: str, properties: Mapping[str, Any], *, draf
         width = DRAFT_WIDTH_WITH_VNNI if vnni else DRAFT_WIDTH
     tuning: dict[str, str | int] = {}
     if vnni and converted_as(folder, "int8"):
-        # With bf16, only attention uses it. In the other layers it gains about 5%, and leaves logits of three digits.
-        tuning = {GROUP: GROUP_WITH_VNNI, CACHE: "bf16" if "bf16" in instructions() and not asked else "f32"}
-        if width > 1:  # a draft's rounding cannot reach the text, and its small cache gains nothing from bf16
+        if width > 1:  # the target chooses every token, so a draft can be coarse. Its cache is too small for bf16
             tuning = {GROUP: _widest_group(folder)}
+        elif "bf16" in instructions() and not asked:
+            # Only attention uses bf16. In the other layers it gains about 5%, and leaves logits of three digits.
+            tuning = {GROUP: GROUP_WITH_VNNI, CACHE: "bf16"}
+        else:
+            tuning = {GROUP: GROUP_WITH_VNNI}
     tuning = {name: value for name, value in tuning.items() if name not in properties}
     opened = Loading("open", "it checks trees, and reads the cache once for all of a pass's tokens", tuning, width)
     if draft or "INFERENCE_PRECISION_HINT" in properties_for(folder, properties) or default_precision() == "f32":
