@@ -129,13 +129,17 @@ def from_python(thousands: int) -> list[Prompt]:
     return [Prompt(f"{text[: size * thousands]}\n\n{task}", workload) for workload, (text, size, task) in tasks.items()]
 
 
-def choose_prompts(args: argparse.Namespace) -> list[Prompt]:
+def prompt_sets(per_workload: int) -> dict[str, list[Prompt]]:
     long = long_prompts()
-    sets = {
-        "short": standard_prompts(args.per_workload),
+    return {
+        "short": standard_prompts(per_workload),
         "1000": [*long[: len(long) // 2], *from_python(1)],
         "2000": [*long[len(long) // 2 :], *from_python(2)],
     }
+
+
+def choose_prompts(args: argparse.Namespace) -> list[Prompt]:
+    sets = prompt_sets(args.per_workload)
     prompts = read_prompts(args.prompts) if args.prompts else [p for name in args.lengths for p in sets[name]]
     known = dict.fromkeys(prompt.workload for prompt in prompts)
     if unknown := [name for name in args.workloads if name not in known]:

@@ -1,17 +1,18 @@
-"""auto against plain where speculation has least to offer: python -m tools.stress {hard,long}"""
+"""auto where it has least to offer, and memory over many lengths: python -m tools.stress {hard,lengths}"""
 
 import argparse
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import psutil
 
 from utils import interleave
-from utils.bench import benchmark, long_prompts, resolve_precision
+from utils.bench import resolve_precision
 from utils.decoding import ModelDrafter, SuffixDrafter
 from utils.decoding.model import Array
 from utils.models import LocalPair, prepare
-from utils.runtimes import NumpyEngine, Settings, StatefulModel
+from utils.runtimes import GenAIEngine, NumpyEngine, Settings, StatefulModel
 from utils.timing import Ratio
 
 STORY = "Write a strange story about a clockmaker."
@@ -47,15 +48,30 @@ def hard(models: LocalPair, repeats: int) -> None:
             print(f"{text}: {name} {ratio.verdict} plain: {ratio}")
 
 
-if __name__ == "__main__":
+def lengths(engine: NumpyEngine | GenAIEngine, prompts: int) -> None:
+    """Print the resident memory, as prompts of ever new lengths are answered."""
+    settings = Settings(method="auto" if engine.name == "numpy" else "plain", max_new_tokens=4)
+    for count, words in enumerate(np.random.default_rng(0).permutation(prompts) + 1, 1):
+        engine.generate("the" + " fox" * words, settings)
+        if count == 1 or count % max(prompts // 6, 1) == 0:
+            print(f"After prompt {count}: {psutil.Process().memory_info().rss / 1e6:.0f} MB", flush=True)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=("hard", "long"), help="hard texts and a useless draft, or long prompts")
-    parser.add_argument("--pair", default="smollm2")
-    parser.add_argument("--repeats", type=int, default=11, help="for the hard cases; the long prompts run once")
-    args = parser.parse_args()
-    pair = prepare(args.pair)
+    add = parser.add_argument
+    add("case", choices=("hard", "lengths"), help="hard texts and a useless draft, or prompts of many lengths")
+    add("--pair", default="smollm2")
+    add("--repeats", type=int, default=11, help="of each hard case")
+    add("--prompts", type=int, default=300, help="how many lengths")
+    add("--engine", choices=("numpy", "genai"), default="numpy", help="for the lengths")
+    args = parser.parse_args(argv)
+    models = prepare(args.pair)
     if args.case == "hard":
-        hard(pair.with_target(resolve_precision(pair, "CPU")), args.repeats)
+        hard(models.with_target(resolve_precision(models, "CPU")), args.repeats)
     else:
-        summaries = [prompt for prompt in long_prompts() if prompt.workload == "summary"]
-        print(benchmark(pair.pair, summaries, methods=["plain", "auto"], repeats=1, max_new_tokens=48))
+        lengths((NumpyEngine if args.engine == "numpy" else GenAIEngine)(models), args.prompts)
+
+
+if __name__ == "__main__":
+    main()
