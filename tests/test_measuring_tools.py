@@ -26,7 +26,7 @@ def test_texts_conversations_and_passes_are_measured_and_kept(tiny, tmp_path, ca
 @pytest.mark.parametrize("engine", ["numpy", "genai"])
 def test_memory_is_reported_as_the_prompts_go_by(mini_pair, capsys, engine):
     stress.main(["lengths", f"--pair={mini_pair}", "--prompts=12", f"--engine={engine}"])
-    assert re.findall(r"After prompt (\d+): \d+ MB", capsys.readouterr().out) == "1 2 4 6 8 10 12".split()
+    assert re.findall(r"After prompt (\d+): \d+ MB", capsys.readouterr().out) == ["1", "2", "4", "6", "8", "10", "12"]
 
 
 def test_the_hard_cases_are_timed(mini_pair, capsys):

@@ -41,10 +41,10 @@ def content():
 
 
 def test_the_decision_the_figure_and_the_table_agree(tmp_path):
-    report = Report.load(ROOT / "results" / "zen3-short.json")
+    report = Report.load(ROOT / "results" / "icelake-short.json")
     page = page_of(report.content, tmp_path)
-    gain = f"{report.speedup('auto', 'plain', 'end to end'):.2f}"
-    assert f"auto: {gain}x the speed of plain" in page.text("h1")
+    gain = f"{report.speedup('auto', 'stock', 'end to end'):.2f}"
+    assert f"auto: {gain}x the speed of stock" in page.text("h1")
     labels = [text for at, text in page.texts if at and at[0] == "text" and text.strip()]
     assert labels == [f"{speedup:.2f}x" for speedup in report.summary()["speed-up"]]
     assert f"{gain}x" in labels and gain in page.text("td").split()

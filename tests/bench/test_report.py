@@ -10,12 +10,12 @@ import openvino as ov
 import pandas as pd
 import pytest
 from support.shell import ROOT
-from utils.handoff.best_k import from_results
 
 from utils import DraftlabError
 from utils.bench import Report, benchmark
 from utils.bench.advice import advise, warnings
 from utils.bench.results import Results, describe_pair, mark_matches
+from utils.handoff.best_k import from_results
 from utils.models import find_pair, prepare
 from utils.models.checks import token_id
 from utils.runtimes import GenAIEngine, Settings

@@ -1,4 +1,4 @@
-"""Notebooks 12 to 14: their code is right, their answers run, and their prose fits their outputs."""
+"""Notebooks 12 to 14: their code is right, and their answers run."""
 
 import gc
 import json
