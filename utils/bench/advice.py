@@ -136,7 +136,7 @@ def _among_methods(report: Speeds, methods: list[str], over: str) -> Advice:
     # Without a draft, our engine has to pay too.
     safe = "stock" if "stock" in methods and not report.ratio(over, "stock").pays else over
     if not rivals:
-        return Advice(safe, "Use no draft, or add a method that speculates: none was run.")
+        return Advice(safe, "Cannot tell whether a draft pays: add a method that speculates, and run again.")
     best = rivals[0]
     speed = _compared(report, best, over)
     match report.ratio(best, over).pays:
