@@ -84,6 +84,23 @@ print(psutil.Process().memory_info().rss - before)
     assert int(subprocess.check_output([sys.executable, "-c", script, miniatures / "phi3"], cwd=ROOT)) < 50e6
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only glibc keeps them")
+def test_a_long_text_gives_the_heaps_holes_back(miniatures):
+    script = """
+import sys, psutil
+from utils.runtimes import OpenCacheModel
+
+model = OpenCacheModel(sys.argv[1])
+buffers = [b"x" * 100_000 for _ in range(2000)]
+pinned = buffers[::50]  # so that the heap cannot just shrink
+del buffers
+before = psutil.Process().memory_info().rss
+model.pretend(600)
+print(before - psutil.Process().memory_info().rss)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script, miniatures / "phi3"], cwd=ROOT)) > 100e6
+
+
 def test_a_cache_on_pages_of_its_own_gives_the_same_logits(miniatures, monkeypatch):
     def logits():
         model = OpenCacheModel(miniatures / "llama")

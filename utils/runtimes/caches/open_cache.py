@@ -13,11 +13,12 @@ from ...devices import core
 from ...errors import DraftlabError, check_count, one_line
 from ...models.store import context_length, read_config
 from .opening import CannotOpen, merge_layers, open_up, sliding_window, with_fixed_width
-from .pages import FEW_KERNELS, release_pages, resized
+from .pages import FEW_KERNELS, release_heap, release_pages, resized
 from .slots import OrderedSlots, QuickSlots
 from .stateful import CHUNK, check_feed, chunk_for
 
 GROUP, CACHE = "DYNAMIC_QUANTIZATION_GROUP_SIZE", "KV_CACHE_PRECISION"
+LONG = 512  # slots. A shorter text leaves too little on the heap to be worth the time of giving it back
 
 
 class OpenCacheModel:
@@ -166,6 +167,8 @@ class OpenCacheModel:
         except BaseException:
             self.rewind(0)
             raise
+        if capacity > LONG:
+            release_heap()
 
     def _pass(self, tokens: Sequence[int], seen: Array, positions: Array, rows: range) -> Array:
         """`seen[i, j]` says whether token i attends to node j. This pass's tokens are the last nodes."""

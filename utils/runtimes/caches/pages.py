@@ -1,4 +1,4 @@
-"""Giving memory back to the system: a mapped weights file's, an outgrown array's, and that of unused kernels."""
+"""Giving memory back to the system: a mapped weights file's, outgrown buffers', and that of unused kernels."""
 
 import ctypes
 import math
@@ -48,6 +48,12 @@ def resized(array: Array, axis: int, live: int, size: int) -> Array:
     part = (slice(None),) * axis + (slice(live),)
     new[part] = array[part]
     return new
+
+
+def release_heap() -> None:
+    """As a text grows, each pass outgrows the buffers of the last. glibc keeps them, a gigabyte by 2,000 tokens."""
+    if sys.platform == "linux":  # OpenVINO's builds for Linux all need glibc
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def release_pages(file: Path) -> None:
