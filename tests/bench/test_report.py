@@ -297,7 +297,8 @@ def test_stored_results_open_whole(path, tmp_path):
             assert opened.content[name] == stored[name]
         assert opened.summary()["speed-up"].gt(0).all()
     opened.to_html(tmp_path / "page.html")
-    assert stored["hardware"]["device_name"] in (tmp_path / "page.html").read_text("utf-8")
+    machine = stored["profile"]["text"].splitlines()[0] if stored.get("profile") else stored["hardware"]["device_name"]
+    assert machine in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_each_exported_turn_has_its_own_prompt(tmp_path):

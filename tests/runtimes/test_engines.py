@@ -6,7 +6,16 @@ import pytest
 from utils import DraftlabError
 from utils.decoding import Costs, ModelDrafter, Sampling, Static, decode, logits_after, verify_block
 from utils.models import prepare
-from utils.runtimes import FULL_PRECISION, GenAIEngine, NumpyEngine, Result, Settings, StatefulModel, compare_text
+from utils.runtimes import (
+    FULL_PRECISION,
+    GenAIEngine,
+    NumpyEngine,
+    Result,
+    Settings,
+    StatefulModel,
+    calibrate,
+    compare_text,
+)
 from utils.runtimes.compare import Comparison
 
 EVERY_WAY = [("genai", m) for m in ("plain", "static", "dynamic", "lookup")]
@@ -154,7 +163,8 @@ def test_real_emoji_and_cjk_stream_whole(engines):
 
 def test_a_difference_is_located_and_never_called_identical(tiny, plain):
     assert compare_text(plain, plain, tiny).identical
-    wrong = compare_text(plain, replace(plain, token_ids=[*plain.token_ids[:4], 9999]), tiny)
+    rounds = replace(calibrate(tiny), logit_drift=1e-4)  # with VNNI it does not, and the message needs no gap
+    wrong = compare_text(plain, replace(plain, token_ids=[*plain.token_ids[:4], 9999]), tiny, profile=rounds)
     assert (wrong.position, wrong.identical, wrong.explained) == (4, False, False)
     assert f"{wrong.gap:.3f}" in str(wrong) and f"{wrong.shortfall:.3f}" in str(wrong)
     assert not compare_text(plain, replace(plain, token_ids=plain.token_ids[:4]), tiny).explained

@@ -46,7 +46,7 @@ def test_install_generate_and_lay_out(tmp_path, mini_pair, tiny, source):
     assert run(draftlab, "--version", cwd=tmp_path) == run(sys.executable, "-m", "utils", "--version", cwd=project)
     answer = run(draftlab, "generate", "--pair", mini_pair, "--max-new-tokens", 4, "--json", "fox", cwd=tmp_path)
     assert len(json.loads(answer)["token_ids"]) == 4
-    bench = ["bench", "--pair", mini_pair, "--methods", "stock", "--repeats", 1, "--max-new-tokens", 2]
+    bench = ["bench", "--pair", mini_pair, "--methods", "plain", "--repeats", 1, "--max-new-tokens", 2]
     (tmp_path / "p.txt").write_text("fox")
     assert "from draftlab.runtimes" in run(draftlab, *bench, "--prompts", "p.txt", cwd=tmp_path)
 

@@ -10,8 +10,9 @@ import pytest
 
 from utils.decoding.model import lineage
 from utils.models import fetch, prepare
-from utils.runtimes import NumpyEngine, OpenCacheModel, Settings, StatefulModel, calibrate, compare_text
+from utils.runtimes import NumpyEngine, OpenCacheModel, Settings, calibrate, compare_text
 from utils.runtimes.caches.attention import BLOCK
+from utils.runtimes.caches.loading import Loading
 from utils.runtimes.caches.opening import ARCHITECTURES
 from utils.runtimes.profile.passes import logit_drift
 
@@ -113,11 +114,17 @@ def test_a_cached_conversation_has_the_text_and_the_logits_of_a_fresh_plain_one(
         messages += [{"role": "assistant", "content": result.text}, {"role": "user", "content": "and the dog"}]
 
 
-def test_the_check_tells_ordered_attention_from_the_other_kinds(miniatures):
+def test_the_check_tells_ordered_attention_from_quick_sums(miniatures):
     folder = miniatures / "llama"
     assert logit_drift(OpenCacheModel(fetch(folder, "integer"))) == 0
     assert logit_drift(OpenCacheModel(folder, least_width=2)) > 0
-    assert logit_drift(StatefulModel(folder)) > 0
+
+
+@pytest.mark.parametrize("loading", [Loading("stateful", ""), Loading("open", "", {"KV_CACHE_PRECISION": "bf16"})])
+def test_unordered_sums_promise_nothing_even_if_they_pass_the_check(roomy, loading):
+    """With AVX-512, a small stateful model does pass it."""
+    profile = replace(calibrate(roomy), target_loading=loading, logit_drift=0.0)
+    assert not profile.same_bits and "can differ at a near tie" in str(profile)
 
 
 @pytest.mark.parametrize("spoiled", ["narrow", "wide", "tree"])

@@ -98,7 +98,7 @@ def test_a_stored_profile_of_version_1_gains_the_check_and_keeps_its_timings(mod
 @pytest.mark.parametrize(("drift", "words"), [(0.0, "the same with any method"), (1e-30, "can differ at a near tie")])
 def test_it_says_what_the_check_of_the_bits_found(models, monkeypatch, drift, words):
     monkeypatch.setattr(calibration, "logit_drift", lambda target: drift)
-    assert words in str(calibrate(models))
+    assert words in str(calibrate(models, properties=FULL_PRECISION))
 
 
 @pytest.mark.parametrize(

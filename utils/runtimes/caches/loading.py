@@ -32,6 +32,11 @@ class Loading:
     properties: dict[str, str | int] = field(default_factory=dict)
     width: int = 1  # to which short passes are padded
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether attention adds in one order, at any length."""
+        return self.cache == "open" and self.width == 1 and self.properties.get(CACHE) != "bf16"
+
     def load(self, folder: Path, device: str, properties: Mapping[str, Any]) -> LoadedModel:
         if self.cache == "open":
             try:

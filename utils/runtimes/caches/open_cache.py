@@ -18,7 +18,6 @@ from .slots import OrderedSlots, QuickSlots
 from .stateful import CHUNK, check_feed, chunk_for
 
 GROUP, CACHE = "DYNAMIC_QUANTIZATION_GROUP_SIZE", "KV_CACHE_PRECISION"
-LONG = 512  # slots. A shorter text leaves too little on the heap to be worth the time of giving it back
 
 
 class OpenCacheModel:
@@ -167,8 +166,7 @@ class OpenCacheModel:
         except BaseException:
             self.rewind(0)
             raise
-        if capacity > LONG:
-            release_heap()
+        release_heap()
 
     def _pass(self, tokens: Sequence[int], seen: Array, positions: Array, rows: range) -> Array:
         """`seen[i, j]` says whether token i attends to node j. This pass's tokens are the last nodes."""

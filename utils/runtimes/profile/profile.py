@@ -43,8 +43,11 @@ class Profile:
 
     @property
     def same_bits(self) -> bool:
-        """Whether the target's logits were the same in every kind of pass, so that no method changes its text."""
-        return self.logit_drift == 0
+        """Whether the target's logits were the same in every kind of pass, so that no method changes its text.
+
+        Sums in no fixed order can pass that short check by luck, so they promise nothing.
+        """
+        return self.logit_drift == 0 and self.target_loading.is_ordered
 
     @property
     def _guarantee(self) -> str:
@@ -52,6 +55,8 @@ class Profile:
             return "not checked"
         if self.same_bits:
             return "the same with any method or cache: the logits had the same bits in every pass that was tried"
+        if not self.logit_drift:
+            return "can differ at a near tie: this cache does not add in one order"
         return f"can differ at a near tie: logits moved by up to {self.logit_drift:.1g} with the shape of their pass"
 
     @property
