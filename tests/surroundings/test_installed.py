@@ -18,12 +18,12 @@ from tools.tidy import code_cells, tags
 
 pytestmark = pytest.mark.surroundings
 ONE_PACKAGE = """
-import sys, utils.decoding.theory, utils.figures.tokens, draftlab.widgets
+import sys, utils.decoding.theory, utils.ui.figures.tokens, draftlab.ui.widgets
 from notebooks.decoder import decode
 from utils import DraftlabError
 from utils.ui import explore
 
-assert DraftlabError is draftlab.DraftlabError and explore is draftlab.widgets.explore
+assert DraftlabError is draftlab.DraftlabError and explore is draftlab.ui.widgets.explore
 assert [m.__name__ for m in list(sys.modules.values()) if m.__name__.startswith("utils")] == ["utils.colab"]
 """
 
