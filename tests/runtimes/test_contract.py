@@ -14,12 +14,15 @@ from utils import DraftlabError
 from utils.decoding import Static, SuffixDrafter
 from utils.models import prepare
 from utils.runtimes import FULL_PRECISION, Codec, GenAIEngine, NumpyEngine, Settings
+from utils.runtimes.choice import genai_speculates
 from utils.runtimes.settings import METHODS
 
 SHORT = Settings(max_new_tokens=12)
 
 
 def methods_of(engine):
+    if engine.name == "genai" and not genai_speculates():
+        return ["plain"]
     return [name for name, method in METHODS.items() if method.pipeline or engine.name == "numpy"]
 
 
@@ -202,6 +205,7 @@ def test_nan_logits_are_an_error(either, twins, edited, when):
             engine.generate("fox", settings)
 
 
+@pytest.mark.parametrize("either", [NumpyEngine, pytest.param(GenAIEngine, marks=pytest.mark.paging)])
 def test_a_draft_with_nan_logits_is_an_error(either, twins, edited):
     engine = either(replace(twins, draft=spoil(edited("llama"), slice(None))))
     for method in ("static", "dynamic"):

@@ -130,6 +130,7 @@ def test_a_draft_that_is_nearly_always_wrong_changes_nothing(miniatures, engine,
     assert guessed.accepted < guessed.drafted / 4
 
 
+@pytest.mark.paging
 def test_a_short_draft_context_is_refused_or_the_draft_steps_aside(miniatures):
     models, settings = (
         prepare(f"{miniatures / 'neox'},{miniatures / 'gpt2'}"),
@@ -145,7 +146,7 @@ def test_a_short_draft_context_is_refused_or_the_draft_steps_aside(miniatures):
     assert not result.trace.rounds[-5].guesses
 
 
-@pytest.mark.parametrize("engine", [NumpyEngine, GenAIEngine])
+@pytest.mark.parametrize("engine", [NumpyEngine, pytest.param(GenAIEngine, marks=pytest.mark.paging)])
 def test_too_long_is_refused_before_loading(tiny, engine, tmp_path):
     engine = engine(replace(tiny, draft=tmp_path))
     with pytest.raises(DraftlabError, match=r"\(\d+ tokens\).*\(9000\).*target's context of 8192"):
