@@ -164,8 +164,8 @@ def test_real_emoji_and_cjk_stream_whole(engines):
 
 def test_a_difference_is_located_and_never_called_identical(tiny, plain):
     assert compare_text(plain, plain, tiny).identical
-    rounds = replace(calibrate(tiny), logit_drift=1e-4)  # with VNNI it does not, and the message needs no gap
-    wrong = compare_text(plain, replace(plain, token_ids=[*plain.token_ids[:4], 9999]), tiny, profile=rounds)
+    drifting = replace(calibrate(tiny), logit_drift=1e-4)  # where the bits are the same, the message has no gap
+    wrong = compare_text(plain, replace(plain, token_ids=[*plain.token_ids[:4], 9999]), tiny, profile=drifting)
     assert (wrong.position, wrong.identical, wrong.explained) == (4, False, False)
     assert f"{wrong.gap:.3f}" in str(wrong) and f"{wrong.shortfall:.3f}" in str(wrong)
     assert not compare_text(plain, replace(plain, token_ids=plain.token_ids[:4]), tiny).explained

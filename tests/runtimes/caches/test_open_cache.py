@@ -86,7 +86,7 @@ print(psutil.Process().memory_info().rss - before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only glibc keeps them")
-def test_a_long_text_gives_the_heaps_holes_back(miniatures):
+def test_a_cache_that_grows_gives_the_heaps_holes_back(miniatures):
     script = """
 import sys, psutil
 from utils.runtimes import OpenCacheModel
